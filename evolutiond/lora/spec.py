@@ -88,6 +88,27 @@ def _bare_names(value: Any) -> Any:
 Rewards = Annotated[list[Reward], Field(min_length=1, max_length=32), BeforeValidator(_bare_names)]
 
 
+class Columns(Section):
+    """Where the data's own columns go. `system` and `user` make a conversation, and `prompt` is text to continue."""
+
+    system: str | None = Field(default=None, min_length=1)
+    user: str | None = Field(default=None, min_length=1)
+    prompt: str | None = Field(default=None, min_length=1)
+    completion: str | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if self.user and self.prompt:
+            raise ValueError("give either user, for a chat message, or prompt, for text to continue")
+        if self.system and not self.user:
+            raise ValueError("system needs user")
+        return self
+
+    @property
+    def named(self) -> dict[str, str]:
+        return self.model_dump(exclude_none=True)
+
+
 class GenerationSpec(Section):
     max_new_tokens: int = Field(default=32, ge=1, le=8192)
     min_new_tokens: NonNegativeInt = 0
@@ -180,6 +201,7 @@ class LoraSpec(ExperimentSpec, Mechanisms):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     train: str = "train.jsonl"
     validation: str | None = None
+    columns: Columns = Columns()
     prompts_per_generation: int = Field(default=8, ge=1, le=4096)
     rewards: Rewards = [Reward(name="reference_likelihood")]
     timeout_seconds: PositiveFloat = Field(default=120, le=7 * 24 * 3600)
