@@ -23,12 +23,15 @@ class Claim:
     after: dict[str, ast.AST]
 
 
+def has_pure_function(module: ast.Module) -> bool:
+    """Most files have none, and then nothing about them can be proved."""
+    return any(isinstance(node, ast.FunctionDef) and _is_pure(node) for node in module.body)
+
+
 def claim_of(before: ast.Module, after: ast.Module) -> Claim:
     """Raises `NotProved` unless the two differ only in the bodies of pure functions."""
     if len(before.body) != len(after.body):
         raise NotProved("a definition came or went")
-    if not any(isinstance(node, ast.FunctionDef) and _is_pure(node) for node in after.body):
-        raise NotProved("it has no pure function")  # The usual case, and the quickest to see.
     changed = set()
     for old, new in zip(before.body, after.body, strict=True):
         if canonical(old) == canonical(new):
@@ -95,5 +98,6 @@ def _is_pure(function: ast.FunctionDef) -> bool:
     return (
         all(name in ("int", "bool") for name in types)
         and all(isinstance(each, ast.Constant) and type(each.value) in (int, bool) for each in signature.defaults)
+        and all(isinstance(statement, _ALLOWED) for statement in function.body)  # Spares most functions the walk.
         and all(isinstance(node, _ALLOWED) for statement in function.body for node in ast.walk(statement))
     )

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 from evolutiond.programs.program import Program
 from evolutiond.programs.source import Source
+from evolutiond.programs.syntax import DEFINITIONS, bound_by
 
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _WORD = re.compile(r"\w+")
 
 
@@ -16,7 +16,8 @@ def with_omissions_restored(parent: Program, child: Program) -> Program:
     restored = [
         mended
         for path, source in child.sources.items()
-        if (old := parent.trees[path]) and (new := child.trees[path]) and new is not old and len(source.blocks) == 1
+        if source is not parent.sources[path] and len(source.blocks) == 1 and _may_miss_a_name(parent, child, path)
+        if (old := parent.trees[path]) and (new := child.trees[path])
         if (mended := _restored(parent.sources[path], old, source, new, parent.entries))
     ]
     return child.with_sources(restored) if restored else child
@@ -28,18 +29,24 @@ def lines_of(node: ast.stmt) -> range:
     return range(first, (node.end_lineno or first) + 1)
 
 
+def _may_miss_a_name(parent: Program, child: Program, path: str) -> bool:
+    """A look at the text, which spares most children a parse of their parent and a walk over their own tree."""
+    lost = parent.bound_names.get(path, set()) - child.bound_names.get(path, set())
+    return bool(lost) and not (
+        lost.isdisjoint(parent.entries) and lost.isdisjoint(_WORD.findall(child.sources[path].text))
+    )
+
+
 def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entries: Collection[str]) -> Source | None:
-    bound = {name for node in new.body for name in _bound_by(node)}
+    bound = {name for node in new.body for name in bound_by(node)}
     own = [node for node in old.body if was.may_change(lines_of(node)[0], lines_of(node)[-1])]
     left_out: dict[str, list[ast.stmt]] = {}
     for node in own:
-        for name in _bound_by(node) - bound:
+        for name in bound_by(node) - bound:
             left_out.setdefault(name, []).append(node)
     # A word of the evaluator's may be a variable's name by chance, so only functions and classes are kept for it.
-    needed = {name for name, nodes in left_out.items() if name in entries and isinstance(nodes[0], _DEFINITIONS)}
-    # A look at the text spares most children a walk over their tree.
-    if left_out and not left_out.keys().isdisjoint(_WORD.findall(now.text)):
-        needed |= _free_names(new.body)
+    needed = {name for name, nodes in left_out.items() if name in entries and isinstance(nodes[0], DEFINITIONS)}
+    needed |= _free_names(new.body)
     kept: set[ast.stmt] = set()
     while needed:
         nodes = left_out.pop(needed.pop(), [])
@@ -48,7 +55,7 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
     if not kept:
         return None
     # What stood before the first statement that the reply gives goes before it again, and the rest after.
-    given = [node.lineno for node in own if _bound_by(node) & bound and not _is_import(node)]
+    given = [node.lineno for node in own if bound_by(node) & bound and not _is_import(node)]
     later = {node for node in kept if given and node.lineno > given[0]}
     block = now.blocks[0]
     starts = (lines_of(node).start - 1 for node in new.body if not _is_preamble(node))
@@ -68,18 +75,6 @@ def _is_import(node: ast.stmt) -> bool:
 
 def _is_preamble(node: ast.stmt) -> bool:
     return _is_import(node) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
-
-
-def _bound_by(node: ast.stmt) -> set[str]:
-    if isinstance(node, _DEFINITIONS):
-        return {node.name}
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return {alias.asname or alias.name.partition(".")[0] for alias in node.names}
-    if isinstance(node, ast.Assign | ast.AnnAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        names = (part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name))
-        return {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return set()
 
 
 def _free_names(statements: Sequence[ast.stmt]) -> set[str]:

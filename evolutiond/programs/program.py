@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from evolutiond.evolution.vectors import Vector
+from evolutiond.programs.claims import has_pure_function
 from evolutiond.programs.embedding import structural_vector
 from evolutiond.programs.outlines import outline_of
 from evolutiond.programs.outlines.outline import Outline
 from evolutiond.programs.shape import Shape, shape_of
 from evolutiond.programs.sites import Site, find_sites
 from evolutiond.programs.source import Source
-from evolutiond.programs.syntax import canonical, parse, parse_or_none
+from evolutiond.programs.syntax import bound_by, canonical, parse, parse_or_none
 
 
 class Program:
@@ -21,6 +22,8 @@ class Program:
         """`entries` are the names by which other code may reach it. Without any, all its public names count."""
         self.entries = entries
         self.sources = {source.path: source for source in sources}
+        self._shared_trees: dict[str, ast.Module | None] = {}
+        """Of the files that it has from its parent unchanged."""
 
     @classmethod
     def from_files(cls, files: Mapping[str, str], entries: frozenset[str] = frozenset()) -> "Program":
@@ -37,7 +40,25 @@ class Program:
     @cached_property
     def trees(self) -> dict[str, ast.Module | None]:
         """None for another language, and for a starting program that does not parse."""
-        return {path: parse_or_none(s.text) if s.is_python else None for path, s in self.sources.items()}
+        own = {path: source for path, source in self.sources.items() if path not in self._shared_trees}
+        return self._shared_trees | {path: parse_or_none(s.text) if s.is_python else None for path, s in own.items()}
+
+    def shed_trees(self) -> None:
+        """Takes from its trees what every candidate is asked for, and lets them go until they are needed again.
+
+        A tree is thousands of objects. Kept, they leave the processor's cache and make each collection long.
+        """
+        _ = self.fingerprint, self.shape, self.bound_names, self.provable_paths
+        vars(self).pop("trees", None)
+
+    @cached_property
+    def bound_names(self) -> dict[str, set[str]]:
+        """What each Python file imports, defines or assigns at its top level."""
+        return {path: set().union(*map(bound_by, tree.body)) for path, tree in self.trees.items() if tree}
+
+    @cached_property
+    def provable_paths(self) -> set[str]:
+        return {path for path, tree in self.trees.items() if tree and has_pure_function(tree)}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -73,8 +94,7 @@ class Program:
         """The child with these files. Raises `Refusal` when one of them is Python that does not parse."""
         sources = {source.path: source for source in changed}
         child = Program({**self.sources, **sources}.values(), self.entries)
-        child.trees = {
-            path: (parse(s.text, path) if s.is_python else None) if path in sources else self.trees[path]
-            for path, s in child.sources.items()
-        }
+        child._shared_trees = {path: self.trees[path] for path in self.sources if path not in sources}
+        own = {path: parse(source.text, path) if source.is_python else None for path, source in sources.items()}
+        child.trees = child._shared_trees | own
         return child

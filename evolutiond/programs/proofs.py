@@ -23,7 +23,7 @@ _TIMEOUT_SECONDS = 10
 def proof_job(parent: Program, child: Program, memo: Json) -> Job | None:
     """None, which is nearly always, where no proof is to be had."""
     changed = [path for path, source in child.sources.items() if source.text != parent.sources[path].text]
-    if len(changed) != 1 or not _has_z3():
+    if len(changed) != 1 or changed[0] not in child.provable_paths or not _has_z3():
         return None
     [path] = changed
     before, after = parent.trees[path], child.trees[path]

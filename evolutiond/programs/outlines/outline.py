@@ -28,8 +28,9 @@ class Part:
     needed: bool = False
     unreachable: bool = False
     uses: set[Hashable] = field(default_factory=set)
+    """Keys that it reads, where a namesake in a library may be meant."""
     calls: set[Hashable] = field(default_factory=set)
-    """Those uses that cannot be of a namesake in a library."""
+    """Keys that it reads, where none can be."""
     constructs: set[str] = field(default_factory=set)
 
     def has_effect(self) -> None:
@@ -106,7 +107,8 @@ class Outline:
                 else:
                     for key in inner.keys:
                         waiting[key].append(inner)
-            used |= part.uses
-            for key in part.uses:
-                queue += waiting.pop(key, ())
+            read = part.uses | part.calls
+            used |= read
+            for key in waiting.keys() & read:
+                queue += waiting.pop(key)
         return list(live)

@@ -52,10 +52,11 @@ class _Walk:
 
     def run(self, tree: ast.Module) -> None:
         self.push_block(tree.body, ROOT, self.outline.parts[0], _Scope(None, []))
-        while self.stack:
-            node, parent, part, scope = self.stack.pop()
+        stack, handler_of, plain = self.stack, _HANDLERS.get, _Walk.plain
+        while stack:
+            node, parent, part, scope = stack.pop()
             self.line = getattr(node, "lineno", self.line)
-            _HANDLERS.get(type(node), _Walk.plain)(self, node, parent, part, scope)
+            handler_of(type(node), plain)(self, node, parent, part, scope)
 
     def push_block(self, statements: Sequence[ast.stmt], parent: int, part: Part, scope: _Scope) -> None:
         items = []
@@ -66,16 +67,19 @@ class _Walk:
         self.stack += reversed(items)
 
     def push_children(self, node: ast.AST, index: int, part: Part, scope: _Scope) -> None:
-        for name in _in_stacking_order(node._fields):
-            value = getattr(node, name)
-            if isinstance(value, ast.AST):
-                self.stack.append((value, index, part, scope))
-            elif type(value) is list and value:
-                if isinstance(value[0], ast.stmt):
-                    under = index if name == "body" else self.outline.add(name, index, part, self.line)
-                    self.push_block(value, under, part, scope)
-                else:
-                    self.stack += [(each, index, part, scope) for each in reversed(value) if isinstance(each, ast.AST)]
+        for name in _in_stacking_order(type(node)):
+            if not (value := getattr(node, name)):
+                continue
+            if type(value) is not list:
+                if isinstance(value, ast.AST):
+                    self.stack.append((value, index, part, scope))
+            elif isinstance(value[0], ast.stmt):
+                under = index if name == "body" else self.outline.add(name, index, part, self.line)
+                self.push_block(value, under, part, scope)
+            else:
+                for each in reversed(value):
+                    if isinstance(each, ast.AST):
+                        self.stack.append((each, index, part, scope))
 
     def plain(self, node: ast.AST, parent: int, part: Part, scope: _Scope) -> None:
         self.push_children(node, self.outline.add(type(node).__name__, parent, part, self.line), part, scope)
@@ -105,9 +109,9 @@ class _Walk:
             outline.outside_names.append(index)
         else:
             outline.bindings.append((index, binder))
-        keys = [(scope.function, name)] if local else [(scope.function, name), name]
-        part.uses.update(keys)
-        part.calls.update(keys)
+        part.calls.add((scope.function, name))
+        if not local:
+            part.calls.add(name)
         return None
 
     def bind(self, name: str, parent: int, part: Part, scope: _Scope) -> None:
@@ -226,8 +230,8 @@ class _Walk:
 
 
 @cache
-def _in_stacking_order(fields: tuple[str, ...]) -> list[str]:
-    names = [name for name in fields if name not in _UNREAD_FIELDS]
+def _in_stacking_order(kind: type[ast.AST]) -> list[str]:
+    names = [name for name in kind._fields if name not in _UNREAD_FIELDS]
     return sorted(names, key=lambda name: _EARLY_FIELDS.get(name, len(_EARLY_FIELDS)))[::-1]
 
 

@@ -128,7 +128,6 @@ class _Walk:
             return
         if kind in types.VARIABLES and (variable := self.variables.get((above.function, name))):
             outline.bindings.append((outline.add(variable[0], above.index, part, line), variable[1]))
-            part.uses.add((above.function, name))
             part.calls.add((above.function, name))
         else:
             outline.add(OWN_NAME, above.index, part, line)
