@@ -38,7 +38,7 @@ ROUTES = [
     for method in route.methods
 ]
 OTHER_SERVERS_ROUTES = {"POST /chat/completions"}
-OTHER_TOOLS_KEYS = {"llm.system_message"}
+OTHER_TOOLS_NAMES = ("evaluator.", "llm.system_message", "shinka.core", "shinka.llm")
 
 
 @cache
@@ -134,9 +134,9 @@ def test_each_toml_snippet_is_valid_as_settings_or_as_part_of_a_task():
 
 
 def test_each_dotted_key_exists():
-    tables = {name for model in MODELS for name in model.model_fields} - {"evaluator"}  # OpenEvolve has that table.
+    tables = {name for model in MODELS for name in model.model_fields}
     keys = found(None, rf"^({'|'.join(tables)})(\.(?!(md|py|json|jsonl|yaml|zip|png)\b)[a-z_]+)+(?=$| =)")
-    check_each(check_key, [(page, key) for page, key in keys if key not in OTHER_TOOLS_KEYS])
+    check_each(check_key, [(page, key) for page, key in keys if not key.startswith(OTHER_TOOLS_NAMES)])
 
 
 def test_each_json_and_yaml_snippet_parses():
