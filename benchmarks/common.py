@@ -12,6 +12,8 @@ import peft
 import torch
 import transformers
 
+from benchmarks.saving import save
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -42,8 +44,7 @@ class Results:
 
     def put(self, name: str, value: Any) -> None:
         self.entries[name] = json.loads(json.dumps(value), parse_float=lambda text: float(f"{float(text):.4g}"))
-        lines = [f"{json.dumps(key)}: {json.dumps(entry, ensure_ascii=False)}" for key, entry in self.entries.items()]
-        self.path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        save(self.path, self.entries)
         print(name, json.dumps(self.entries[name], ensure_ascii=False), flush=True)
 
 

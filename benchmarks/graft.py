@@ -1,4 +1,4 @@
-"""Runs examples/graft on an embedded daemon, and saves its report's figures: `python benchmarks/graft.py [OUT]`.
+"""Runs examples/graft on an embedded daemon, and saves its report's figures: `python -m benchmarks.graft [OUT]`.
 
 With OUT, the data folder and the champion's files are kept there.
 """
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import RESULTS, ROOT, Results
+from benchmarks.common import RESULTS, ROOT, Results
 
 FIGURES = ("bits", "bits_error", "accuracy", "untrained_bits", "extra_nll", "extra_nll_error", "fluency_budget")
 DETAILS = ("passed", "gates", "controls", "deployment", "sweeps", "selector", "state_samples", "tuning")

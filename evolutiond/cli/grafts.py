@@ -14,7 +14,7 @@ DEFAULT_TEXTS = 8
 
 
 def graft(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The files of a graft experiment's champion.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A graft's exported files.")],
     prompt: Annotated[str, Argument(metavar="PROMPT", help="The text to continue.")],
     states: Annotated[
         str | None,

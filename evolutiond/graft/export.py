@@ -10,9 +10,7 @@ from torch import Tensor
 
 from evolutiond.core.errors import TaskError
 from evolutiond.graft.bridge import Bridge
-
-CONFIG = "graft.json"
-WEIGHTS = "graft.safetensors"
+from evolutiond.graft.spec import CONFIG, WEIGHTS
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,11 @@ def to_bytes(tensors: dict[str, Tensor]) -> bytes:
 
 
 def read_export(folder: Path) -> tuple[Config, Bridge]:
+    if not (folder / CONFIG).exists():
+        raise TaskError(
+            f"{folder} has no {CONFIG}. A graft that failed a test is not the champion, "
+            "but `evolutiond export ID --genome N` writes it"
+        )
     try:
         settings = json.loads((folder / CONFIG).read_text("utf-8-sig"))
         config = Config(**{field.name: settings[field.name] for field in fields(Config)})

@@ -1,5 +1,6 @@
 """The daemon's side of a graft: prepare, train until the budget is spent, tune, and test."""
 
+import json
 from collections.abc import Mapping
 
 from pydantic import BaseModel
@@ -8,7 +9,7 @@ from evolutiond.core.jobs import Job
 from evolutiond.core.kind import Ledger, Task
 from evolutiond.core.records import Generation, GenomeDetail, Json
 from evolutiond.graft import report
-from evolutiond.graft.spec import GraftSpec
+from evolutiond.graft.spec import CONFIG, GraftSpec
 
 TESTS = ("accept", "select", "sweep")
 MOST_STEPS_IN_A_JOB = 1000
@@ -26,6 +27,7 @@ class Progress(BaseModel):
     """Is None until the latest checkpoint has been tuned."""
     tested: bool = False
     parent: int = 0
+    """The genome that was tested last."""
 
 
 class GraftSearch:
@@ -89,19 +91,18 @@ class GraftSearch:
         return Job("device", "evolutiond.graft.jobs:run", payload | arguments)
 
     def _trained(self, steps: list[Json]) -> None:
-        """One step is one generation and one evaluation. Only a swap-InfoNCE step has a score."""
+        """One step is one generation and one evaluation. It has no score, since only the test is on unseen prompts."""
         self.progress.deployment, self.progress.tested = None, False
         usage = self.ledger.usage
         for step in steps:
-            bits, number = step["metrics"].get("bits"), usage.generations + 1
             self.ledger.add_generation(
-                Generation(generation=number, best_score=bits, mean_score=bits, diversity=None, **step)
+                Generation(generation=usage.generations + 1, best_score=None, mean_score=None, diversity=None, **step)
             )
             usage.evaluations += 1
 
     def _accepted(self, findings: Json, files: Json) -> None:
         progress, ledger = self.progress, self.ledger
-        bits, untrained_bits = findings["bits"], findings["untrained_bits"]
+        untrained_bits = findings["untrained_bits"]
         ledger.put_genome(ledger.genome(0).model_copy(update={"status": "scored", "score": untrained_bits}))
         genome = GenomeDetail(
             id=ledger.new_genome_id(),
@@ -109,11 +110,20 @@ class GraftSearch:
             parents=[progress.parent],
             operator="training",
             status="scored",
-            score=bits,
-            metrics={name: findings[name] for name in ("accuracy", "extra_nll")},
+            score=findings["bits"],
+            reason=report.failure(findings),
+            metrics={name: findings[name] for name in ("accuracy", "extra_nll", "untrained_bits")},
             **files,
         )
         ledger.put_genome(genome)
         progress.parent, progress.tested = genome.id, True
-        ledger.crown(genome.id, bits, untrained_bits)
-        ledger.update_report(report.conclusion(findings))
+        champion = self._champion()
+        assert champion.score is not None
+        ledger.crown(champion.id, champion.score, champion.metrics.get("untrained_bits", untrained_bits))
+        ledger.update_report(report.conclusion(findings, genome.id, champion.id))
+
+    def _champion(self) -> GenomeDetail:
+        """The bridge with the most bits among those that passed every test, or else the start."""
+        start, *tested = map(self.ledger.genome, range(self.progress.parent + 1))
+        passed = (each for each in tested if json.loads(each.files[CONFIG])["passed"])
+        return max(passed, key=lambda each: each.score or 0, default=start)

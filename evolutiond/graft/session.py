@@ -21,7 +21,7 @@ from evolutiond.graft.bridge import Bridge
 from evolutiond.graft.channel import Channel, Prompt
 from evolutiond.graft.data import Parts
 from evolutiond.graft.projection import Projection
-from evolutiond.graft.spec import OSCILLATORS, GraftSpec
+from evolutiond.graft.spec import CONFIG, OSCILLATORS, WEIGHTS, GraftSpec
 from evolutiond.lm.loading import ModelSource, resident_model
 from evolutiond.lm.sampling import Sampling
 
@@ -86,7 +86,7 @@ class Session:
         spec = self.spec
         source = {"cells": spec.states.cells, "seed": spec.seed} if spec.states.source == OSCILLATORS else None
         config = export.Config(spec.model, spec.revision, spec.dtype, *deployment, source, passed)
-        return {"files": {export.CONFIG: config.to_json()}, "blobs": {export.WEIGHTS: self.put(vars(bridge))}}
+        return {"files": {CONFIG: config.to_json()}, "blobs": {WEIGHTS: self.put(vars(bridge))}}
 
     def _kept(self, name: str, read: Callable[[Path], T]) -> T:
         return self.worker.keep(self.payload["blobs"][name], lambda: nullcontext(read(self._path(name))))

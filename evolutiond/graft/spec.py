@@ -8,6 +8,7 @@ from evolutiond.core.spec import ExperimentSpec, Section
 from evolutiond.graft.states import MAX_NUMBERS, MAX_STEPS
 
 OSCILLATORS = "oscillators"
+CONFIG, WEIGHTS = "graft.json", "graft.safetensors"
 HalfLife = Annotated[float, Field(ge=0.1, le=10_000)]
 Strength = Annotated[float, Field(ge=0.001, le=10)]
 

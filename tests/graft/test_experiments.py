@@ -13,10 +13,18 @@ from typer.testing import CliRunner
 from evolutiond.cli import app
 from evolutiond.client import ApiError
 from evolutiond.core.errors import TaskError
+from evolutiond.core.jobs import Job
+from evolutiond.core.kind import Task
+from evolutiond.core.settings import Settings
 from evolutiond.graft.frames import Frames
 from evolutiond.graft.live import Graft
 from evolutiond.graft.report import panels
+from evolutiond.graft.search import GraftSearch
+from evolutiond.graft.spec import CONFIG, GraftSpec
 from evolutiond.kinds import template_folder
+from evolutiond.protocol import Report
+from evolutiond.store.ledger import BufferedLedger
+from evolutiond.store.store import Store
 from tests.support.daemon import Daemon
 from tests.tiny_models import save_tiny_model
 
@@ -64,9 +72,9 @@ def report(run):
 
 
 @pytest.fixture(scope="module")
-def champion(graft_daemon, report, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("champion")
-    graft_daemon.client.export(report.id, folder)
+def export(graft_daemon, report, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    graft_daemon.client.export(report.id, folder, genome=1)
     return folder
 
 
@@ -77,26 +85,54 @@ def command(*arguments, stdin=None):
 
 def test_the_report_has_the_gates_the_sweeps_and_their_panels(graft_daemon, report):
     assert (report.generation, report.evaluations) == (5, 5)
-    assert (report.baseline_score, report.best_score) == (
-        report.untrained_bits,
-        report.bits,
-    )
     assert len(report.gates) == len(report.selector["gates"]) == 6
     assert report.passed == all(gate["passed"] for gate in report.gates.values())
-    assert [each.best_score is None for each in graft_daemon.client.generations(report.id)] == [True] * 3 + [False] * 2
+    steps = [(each.best_score, "bits" in each.metrics) for each in graft_daemon.client.generations(report.id)]
+    assert steps == [(None, False)] * 3 + [(None, True)] * 2
     chosen = next(each for each in report.tuning if each["half_life"] == report.deployment["half_life"])
     fluent = [each for each in report.tuning if each["extra_nll"] <= 0.8 * report.fluency_budget]
     assert chosen in (fluent or report.tuning)
     assert all(each["separation"] <= chosen["separation"] for each in fluent)
     shown = {panel.title: panel for panel in panels(report.model_dump(mode="json"))}
     assert np.sum(shown["Cross-score matrix"].values, 0) == pytest.approx([1] * 8, abs=1e-4)
-    assert (len(shown["Centre sweep"].values), len(shown["Samples"].rows)) == (7, 9)
+    assert (len(shown["Centre sweep"].values), len(shown["Selector samples"].rows), len(report.samples)) == (7, 9, 24)
     assert all(series.points for series in shown["Bits against fluency"].series)
     assert [panel.title for panel in panels({})] == ["Training"]
 
 
-def test_a_live_graft_has_the_gates_that_the_test_would_give_it(champion):
-    graft, gates = Graft(champion), []
+def test_only_a_graft_that_passes_every_test_and_beats_the_champion_is_crowned(report, tmp_path):
+    findings, spec = report.model_dump(mode="json"), GraftSpec.model_validate(report.spec)
+    with closing(Store(tmp_path)) as store:
+        experiment = store.experiments.create(report.spec, {}, None, "").id
+        ledger = BufferedLedger(store, experiment)
+        search = GraftSearch(Task(spec, {}, store.blobs, Settings()), ledger, None)
+        search.tell(Job("device", "", {"step": "prepare"}), {}, 0)
+        for bits, passed, champion, score in [
+            (2.9, False, 0, 1.5),
+            (2.2, True, 2, 2.2),
+            (2.8, False, 2, 2.2),
+            (2.1, True, 2, 2.2),
+            (2.4, True, 5, 2.4),
+        ]:
+            found = findings | {
+                "bits": bits,
+                "untrained_bits": 1.5,
+                "gates": {"null": {"passed": passed, "detail": ""}},
+            }
+            result = {
+                "report": {key: value for key, value in found.items() if key not in Report.model_fields},
+                "genome": {"files": {CONFIG: json.dumps({"passed": passed})}},
+            }
+            search.tell(Job("device", "", {"step": "accept"}), result, 0)
+            ledger.commit(search.state())
+            stored = store.experiments.report(experiment)
+            assert (stored.champion_id, stored.baseline_score, stored.best_score) == (champion, 1.5, score)
+            assert ("is champion" in stored.verdict) == (score != bits)
+            assert [row.after for row in stored.summary[:1]] == [score] * bool(champion)
+
+
+def test_a_live_graft_has_the_gates_that_the_test_would_give_it(export):
+    graft, gates = Graft(export), []
     states = np.stack(list(islice(graft.oscillators(), 100)))
     for state in states:
         graft.observe(state)
@@ -109,21 +145,24 @@ def test_a_live_graft_has_the_gates_that_the_test_would_give_it(champion):
     assert not gates[0].any()
 
 
-def test_the_command_writes_what_the_loaded_export_does(champion, tmp_path):
-    graft, expected = Graft(champion), []
+def test_the_command_writes_what_the_loaded_export_does(export, tmp_path):
+    graft, expected = Graft(export), []
     states = list(islice(graft.oscillators(), 40))
     for step, state in enumerate(states, 1):
         graft.observe(state)
         expected += [{"step": step, "text": graft.write("The", 40)}] if step % 10 == 0 else []
     np.save(tmp_path / "own.npy", states)
     np.save(tmp_path / "other.npy", states[::-1])
-    common = (champion, "The", "--every", 10, "--tokens", 40)
+    common = (export, "The", "--every", 10, "--tokens", 40)
     assert command(*common, "--texts", 4) == command(*common, "--states", tmp_path / "own.npy") == expected
     assert command(*common, "--states", "-", stdin="".join(f"{state.tolist()}\n" for state in states)) == expected
     assert command(*common, "--states", tmp_path / "other.npy") != expected
     assert len(command(*common, "--selector", "--chat", "--texts", 2)) == 2
     with pytest.raises(TaskError, match="line 1: the state has 2 numbers, and 32 are expected"):
         command(*common, "--states", "-", stdin="1,2\n")
+    with pytest.raises(TaskError, match="failed a test is not the champion"):
+        command(tmp_path, "The")
+    shutil.copy(export / CONFIG, tmp_path)
     with pytest.raises(TaskError, match="not a usable graft"):
         command(tmp_path, "The")
 
