@@ -3,8 +3,8 @@
 import inspect
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from evolutiond.lm.datasets import Example, Messages
 from evolutiond.lm.engine import Engine
 from evolutiond.lm.memory import keep_freed_memory, return_freed_memory
 from evolutiond.lm.packing import Tokens
+
+TEMPLATE_ERRORS = (jinja2.TemplateError, TypeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,19 @@ def fast_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def _end_of_turn(tokenizer: Any, declared: Sequence[int | None]) -> list[int]:
+    """The token with which the chat template closes an answer, if any. Not every model declares it as a stop."""
+    turns = [{"role": "user", "content": "question"}, {"role": "assistant", "content": "REPLY"}]
+    try:
+        _, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).partition("REPLY")
+    except TEMPLATE_ERRORS:  # or there is no template
+        return []
+    tokens = tokenizer.encode(closing, add_special_tokens=False)
+    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
+    special.discard(tokenizer.unk_token_id)
+    return ([token for token in tokens if token in declared] or [token for token in tokens if token in special])[:1]
+
+
 class LanguageModel:
     def __init__(self, source: ModelSource) -> None:
         self.source = source
@@ -80,7 +95,8 @@ class LanguageModel:
             raise TaskError(f"the tokenizer of {source.name!r} could not be loaded: {error}") from None
         declared = model.generation_config.eos_token_id
         stops = [self.tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])]
-        self.stop_tokens = tuple(dict.fromkeys(token for token in stops if token is not None))
+        self._end_of_turn = _end_of_turn(self.tokenizer, stops)
+        self.stop_tokens = tuple(dict.fromkeys(token for token in (*stops, *self._end_of_turn) if token is not None))
         self.engine = Engine(model)
 
     def ask(self, question: str) -> list[int]:
@@ -94,20 +110,13 @@ class LanguageModel:
             return self._encode(example.prompt, **self._template_options(example)) or [
                 self.tokenizer.bos_token_id or self.stop_tokens[0]
             ]
-        except (jinja2.TemplateError, TypeError, ValueError) as error:
+        except TEMPLATE_ERRORS as error:
             raise TaskError(f"{example.source}: the chat template refused these messages: {error}") from None
 
     def reference_tokens(self, example: Example) -> list[int]:
         """Ends in the stop token, so that stopping is learnt too."""
-        stop = self.stop_tokens[:1] if isinstance(example.prompt, str) else self._end_of_turn
-        return [*self.tokenizer.encode(example.reference, add_special_tokens=False), *stop]
-
-    @cached_property
-    def _end_of_turn(self) -> Sequence[int]:
-        """Some chat models end a turn with another token than a text."""
-        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
-        written = self.tokenizer.apply_chat_template(turns, return_dict=False)[len(self._encode(turns[:1])) :]
-        return [token for token in written if token in self.stop_tokens][:1] or self.stop_tokens[:1]
+        stops = self.stop_tokens if isinstance(example.prompt, str) else self._end_of_turn or self.stop_tokens
+        return [*self.tokenizer.encode(example.reference, add_special_tokens=False), *stops[:1]]
 
     def _template_options(self, example: Example) -> dict[str, Any]:
         """TRL's two columns. A row may set the template's variables, and not how the tokenizer runs."""
@@ -125,9 +134,20 @@ class LanguageModel:
         texts: list[str] = self.tokenizer.batch_decode(completions, skip_special_tokens=True)
         return texts
 
+    def message(self, prompt: Tokens, completion: Tokens, text: str) -> dict[str, Any]:
+        """As TRL gives it to a reward: with reasoning and tool calls apart, if the tokenizer says how to find them."""
+        if getattr(self.tokenizer, "response_template", None):
+            with suppress(ValueError, TypeError):  # a malformed call stays text
+                parsed = dict(self.tokenizer.parse_response(list(completion), prefix=list(prompt)))
+                content = (parsed.get("content") or "").removesuffix(self.tokenizer.eos_token or "")
+                return {"role": "assistant", **parsed, "content": content}
+        return {"role": "assistant", "content": text}
+
     def _encode(self, prompt: str | Messages, **options: Any) -> list[int]:
         if isinstance(prompt, str):
-            return list(self.tokenizer.encode(prompt))
+            # Text that has been through the chat template already has its first token.
+            rendered = self.tokenizer.bos_token and prompt.startswith(self.tokenizer.bos_token)
+            return list(self.tokenizer.encode(prompt, add_special_tokens=not rendered))
         answering = prompt[-1]["role"] != "assistant"
         return list(
             self.tokenizer.apply_chat_template(

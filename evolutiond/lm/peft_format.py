@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import LoraConfig
+from peft.tuners.tuners_utils import check_target_module_exists
 from peft.utils.other import get_pattern_key
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
@@ -17,8 +19,21 @@ from evolutiond.lm.adapters import Adapters, LowRank
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 PREFIX = "base_model.model."
-# With these starts PEFT alters the base weights when it loads the adapter.
-ALTERED_BASE = ("pissa", "olora", "corda", "loftq", "lora_ga")
+# With other starts, such as PiSSA, PEFT alters the base weights when it loads the adapter.
+PLAIN_STARTS = ("true", "false", "none", "gaussian", "eva", "orthogonal", "mica", "nora")
+# With any of these, PEFT computes something other than the base model plus B A x.
+VARIANTS = (
+    "use_dora",
+    "lora_bias",
+    "alora_invocation_tokens",
+    "layer_replication",
+    "target_parameters",
+    "trainable_token_indices",
+    "use_bdlora",
+    "arrow_config",
+    "kasa_config",
+)
+TARGETING = ("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern")
 UNUSABLE = (ValueError, TypeError, re.error, SafetensorError)
 """What `parse_adapter` raises for files that are no adapter of this model."""
 
@@ -73,8 +88,11 @@ def parse_adapter(config_text: str, weights: Path, shapes: dict[str, tuple[int, 
     config = json.loads(config_text)
     if not isinstance(config, dict) or config.get("peft_type") != "LORA":
         raise ValueError("its peft_type is not LORA")
-    if str(config.get("init_lora_weights")).startswith(ALTERED_BASE) or config.get("alora_invocation_tokens"):
-        raise ValueError("it is not a plain LoRA of the unchanged base model")
+    if str(start := config.get("init_lora_weights")).lower() not in PLAIN_STARTS:
+        raise ValueError(f"init_lora_weights = {start!r} alters the base model; have PEFT convert it to a plain LoRA")
+    if variant := next(filter(config.get, VARIANTS), None):
+        raise ValueError(f"it sets {variant}, and only a plain LoRA can be used")
+    targeting = LoraConfig(**{key: config.get(key) for key in TARGETING})
     tensors = load_file(weights)
     modules = {}
     for name, (outputs, inputs) in shapes.items():
@@ -83,11 +101,16 @@ def parse_adapter(config_text: str, weights: Path, shapes: dict[str, tuple[int, 
             continue
         if a is None or b is None or a.shape[1:] != (inputs,) or b.shape != (outputs, len(a)):
             raise ValueError(f"its factors for {name} do not fit this model's {outputs} x {inputs}")
+        if targeting.target_modules not in (None, "all-linear") and not check_target_module_exists(targeting, name):
+            raise ValueError(f"{CONFIG} does not target {name}, so PEFT would ignore its factors")
         if not (torch.isfinite(a).all() and torch.isfinite(b).all()):
             raise ValueError(f"its factors for {name} hold NaN or infinity")
         modules[name] = LowRank(a.float()[None], (b.float().T * _scale(config, name, len(a)))[None])
     if tensors or not modules:
-        raise ValueError(f"it holds {next(iter(tensors), 'nothing')}, which is no LoRA factor of this model")
+        raise ValueError(
+            f"it holds {next(iter(tensors), 'nothing')}, which is no LoRA factor of a linear layer in this model's "
+            "blocks; embeddings, the head, biases and modules_to_save are not supported"
+        )
     return Adapters(1, modules)
 
 

@@ -157,9 +157,10 @@ class Scorer:
         columns = dict.fromkeys(column for example in examples for column in example.columns)
         keywords = {column: [example.columns.get(column) for example in examples] for column in columns}
         keywords["prompts"] = [example.prompt for example in examples]
+        written = zip(examples, rollouts.prompts, rollouts.completions, rollouts.texts, strict=True)
         keywords["completions"] = [
-            each if isinstance(example.prompt, str) else [{"role": "assistant", "content": each}]
-            for example, each in zip(examples, rollouts.texts, strict=True)
+            each if isinstance(example.prompt, str) else [self.lm.message(prompt, tokens, each)]
+            for example, prompt, tokens, each in written
         ]
         keywords["completion_ids"] = list(rollouts.completions)
         budget = self.spec.budget
