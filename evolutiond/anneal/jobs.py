@@ -29,7 +29,7 @@ TRAINING, BREEDING = 6, 7
 def prepare(session: AnnealSession) -> Json:
     start, memory = stored.start(session), session.spec.memory
     memory_tokens = max(start.prefix_length, memory.tokens * memory.enabled)
-    preflight.check_lengths(session, memory_tokens, trains=True)
+    preflight.check_lengths(session, memory_tokens)
     result = measure_start(session, start)
     result["preflight"]["warnings"] += unmet_rows(session)
     return result | {

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import torch
 
-from evolutiond.core.errors import Cancelled, TaskError
+from evolutiond.core.errors import TaskError
 from evolutiond.core.jobs import Worker
 from evolutiond.core.records import Json
 from evolutiond.lm import basin, peft_format
@@ -21,7 +21,7 @@ from evolutiond.lora import generation, preflight, step_size, stored
 from evolutiond.lora.exemplars import exemplars
 from evolutiond.lora.natural_es import NaturalES
 from evolutiond.lora.paired_test import paired_test
-from evolutiond.lora.samples import samples_from_peft
+from evolutiond.lora.samples import decoding, samples_from_peft
 from evolutiond.lora.session import Session, Strategy
 from evolutiond.lora.shapes import Shape, fit_shape, mutate_shape, resolve_shape
 from evolutiond.lora.spaces import Recipe, Space, build_space
@@ -142,8 +142,7 @@ def evolve(session: Session) -> Json:
     started, records = time.perf_counter(), []
     strategy = session.take_strategy()
     for number in range(session.generation + 1, session.generation + 1 + session.payload["most"]):
-        if session.worker.cancelled.is_set():
-            raise Cancelled
+        session.check()
         records.append(generation.run_generation(session, strategy, number, session.payload.get("shards", ())))
         if time.perf_counter() - started > STRETCH_SECONDS or session.scorer.usage.llm_calls:
             break
@@ -210,6 +209,8 @@ def confirm(session: Session) -> Json:
     findings |= {
         "summary": [dict(zip(("measure", "before", "after"), row, strict=True)) for row in measures if None not in row],
         "dtype": str(session.lm.engine.dtype).removeprefix("torch."),
+        "chat": not isinstance(splits.test[0].prompt, str),
+        "decoding": decoding(session.lm, session.spec),
         "samples": samples_from_peft(
             session.lm, session.spec, splits.test, stored.start(session), adapter, stored.origin(session)
         ),

@@ -23,6 +23,18 @@ def generate(input_ids, **options):
 ```
 """
 
+ANSWERING = """
+Ask it as it was asked here, since the model's own defaults may sample:
+
+```python
+def answer({argument}):
+    input_ids = tokenizer{encode}, return_tensors="pt").input_ids
+    options = {options}
+    output = {generate}
+    return tokenizer.decode(output[0{new}], skip_special_tokens=True)
+```
+"""
+
 
 def model_card(spec: LoraSpec, result: Json, *, memory: bool) -> str:
     rows = [f"| {_plain(row['measure'])} | {row['before']:.4g} | {row['after']:.4g} |" for row in result["summary"]]
@@ -37,13 +49,25 @@ def model_card(spec: LoraSpec, result: Json, *, memory: bool) -> str:
         *("", "| measure | before | after |", "| --- | --- | --- |", *rows, ""),
         "```python",
         "from peft import PeftModel",
-        "from transformers import AutoModelForCausalLM",
+        "from transformers import AutoModelForCausalLM, AutoTokenizer",
         "",
+        f"tokenizer = AutoTokenizer.from_pretrained({spec.model!r}{revision})",
         f"base = AutoModelForCausalLM.from_pretrained({spec.model!r}{revision}, dtype={result['dtype']!r})",
         'model = PeftModel.from_pretrained(base, "path/to/this/folder")',
         "```",
     ]
-    return "\n".join(lines) + "\n" + (USING_MEMORY if memory else "")
+    return "\n".join(lines) + "\n" + (USING_MEMORY if memory else "") + _answering(result, memory)
+
+
+def _answering(result: Json, memory: bool) -> str:
+    plain = "model.generate(input_ids, attention_mask=input_ids.new_ones(input_ids.shape), **options)"
+    return ANSWERING.format(
+        argument="messages" if result["chat"] else "text",
+        encode=".apply_chat_template(messages, add_generation_prompt=True" if result["chat"] else "(text",
+        options=result["decoding"],
+        generate="generate(input_ids, **options)" if memory else plain,
+        new="" if memory else ", input_ids.shape[1] :",
+    )
 
 
 def _plain(text: str) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from evolutiond.core.records import Json
+from evolutiond.evolution.verdict import RESAMPLES, chance
 
 SIGNIFICANCE = 0.01
-RESAMPLES = 10_000
 LEAST_PROMPTS = 7
 """With fewer, even a gain on every prompt has a chance above the significance."""
 
@@ -26,16 +26,14 @@ def paired_test(
             by_prompt[key].append(scores)
     pairs = np.array([np.array(rows).mean(0) for rows in by_prompt.values()] or [[0.0, 0.0]])
     gains = pairs[:, 1] - pairs[:, 0]
-    rng = np.random.default_rng(0)
-    flipped = (rng.choice([-1.0, 1.0], (RESAMPLES, len(gains))) * gains).mean(1)
-    p_value = (1 + np.count_nonzero(flipped >= gains.mean() - 1e-12 * np.abs(gains).max())) / (1 + RESAMPLES)
-    interval = np.quantile(rng.choice(gains, (RESAMPLES, len(gains))).mean(1), [0.025, 0.975])
+    p_value = chance(gains)
+    interval = np.quantile(np.random.default_rng(0).choice(gains, (RESAMPLES, len(gains))).mean(1), [0.025, 0.975])
     return {
         "before": float(pairs[:, 0].mean()),
         "after": float(pairs[:, 1].mean()),
         "gain": float(gains.mean()),
         "interval": interval.tolist(),
-        "p_value": float(p_value),
+        "p_value": p_value,
         "prompts": len(by_prompt),
-        "passed": bool(p_value <= SIGNIFICANCE / 2 ** (attempt - 1)),
+        "passed": p_value <= SIGNIFICANCE / 2 ** (attempt - 1),
     }

@@ -11,9 +11,9 @@ from evolutiond.lora.session import Calibration, Session
 from evolutiond.lora.validation import Limits, assess
 
 
-def check_lengths(session: Session, memory_tokens: int = 0, *, trains: bool = False) -> None:
+def check_lengths(session: Session, memory_tokens: int = 0) -> None:
     lm, spec = session.lm, session.spec
-    scores_references = trains or any(reward.name == "reference_likelihood" for reward in spec.rewards)
+    scores_references = spec.learns_references or any(each.name == "reference_likelihood" for each in spec.rewards)
     for example in session.splits.all:
         prompt = memory_tokens + len(lm.prompt_tokens(example))
         reference = len(lm.reference_tokens(example)) if scores_references and example.reference else 0
@@ -48,13 +48,15 @@ def calibrate_start(session: Session, start: Adapters) -> Calibration:
 
 def findings(session: Session, calibration: Calibration) -> Json:
     spec, splits, test = session.scorer.spec, session.splits, calibration.test
-    warnings = []
-    if spec.generates and test.cut_off:
+    warnings, searches, limit = [], not session.spec.learns_references, spec.generation.max_new_tokens
+    if searches and spec.generates and test.cut_off:
         warnings.append(
-            f"{test.cut_off:.0%} of the starting model's completions are cut off at "
-            f"generation.max_new_tokens = {spec.generation.max_new_tokens}"
+            f"{test.cut_off:.0%} of the starting model's completions are cut off at generation.max_new_tokens = {limit}"
         )
-    if len(values := {*calibration.selection.scores, *test.scores} - {None}) == 1:
+    longest = max((len(session.lm.reference_tokens(each)) - 1 for each in splits.test if each.reference), default=0)
+    if longest > limit and any(reward.reads_text and reward.needs_references for reward in spec.rewards):
+        warnings.append(f"references have up to {longest} tokens, and generation.max_new_tokens allows {limit}")
+    if searches and len(values := {*calibration.selection.scores, *test.scores} - {None}) == 1:
         warnings.append(f"the reward is {values.pop():g} on every held-out prompt, so the search may find no signal")
     if test.invalid:
         warnings.append(f"a reward gave NaN or infinity for {test.invalid:.0%} of completions, which rank last")

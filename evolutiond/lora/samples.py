@@ -20,17 +20,21 @@ from evolutiond.lora.spec import LoraSpec
 SAMPLES = 6
 
 
+def decoding(lm: LanguageModel, spec: LoraSpec) -> Json:
+    """The options of transformers' `generate` with which the samples are written."""
+    settings = spec.generation.model_dump(exclude={"temperature", "top_p"})
+    return {"do_sample": False, **settings, "eos_token_id": list(lm.stop_tokens)}
+
+
 def samples_from_peft(
     lm: LanguageModel, spec: LoraSpec, examples: Sequence[Example], start: Adapters, champion: Adapters, origin: Origin
 ) -> list[Json]:
     """Greedy, and one prompt at a time, since in bfloat16 a batch rounds differently."""
     examples = examples[:SAMPLES]
-    settings = spec.generation.model_dump(exclude={"temperature", "top_p"})
-    config = GenerationConfig(**settings, eos_token_id=list(lm.stop_tokens), pad_token_id=0)
     model: Any = replace(
         lm.source, device=_device_with_room(lm), dtype=str(lm.engine.dtype).removeprefix("torch.")
     ).load()
-    model.generation_config = config
+    model.generation_config = GenerationConfig(**decoding(lm, spec), pad_token_id=0)
 
     def answers(adapter: Adapters) -> list[str]:
         adapted = _with_adapter(model, adapter, origin) if adapter.modules else model

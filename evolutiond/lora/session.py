@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 from safetensors.torch import load, save
 
+from evolutiond.core.errors import Cancelled
 from evolutiond.core.jobs import Worker
 from evolutiond.core.records import Json
 from evolutiond.lm.datasets import Example
@@ -88,6 +89,10 @@ class Session:
                 Space.load(self.worker.blobs.path(self.line.space), self.worker.device),
             )
         return self._memory.space[1]
+
+    def check(self) -> None:
+        if self.worker.cancelled.is_set():
+            raise Cancelled
 
     def seed(self, *purpose: int) -> int:
         return int(np.random.default_rng([self.spec.seed, *purpose]).integers(2**62))

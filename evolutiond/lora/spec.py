@@ -231,6 +231,11 @@ class LoraSpec(ExperimentSpec, Mechanisms):
         return f"evolved by evolutiond ({self.search.algorithm} in the {self.search.space} space)"
 
     @property
+    def learns_references(self) -> bool:
+        """By gradients, which need no signal from the start's own completions."""
+        return False
+
+    @property
     def generates(self) -> bool:
         """Whether any reward reads generated text."""
         return any(reward.reads_text for reward in self.rewards)

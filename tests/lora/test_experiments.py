@@ -1,12 +1,11 @@
 """Whole experiments on a real daemon, with small random models."""
 
 import json
+import re
 
 import pytest
-import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.tiny_models import tiny_model, tiny_task
 
@@ -37,13 +36,9 @@ def test_the_export_loaded_by_peft_alone_gives_the_reported_outputs(lora_daemon,
     assert report.evaluations == 160
 
     lora_daemon.client.export(report.id, tmp_path / "champion")
-    assert "PeftModel.from_pretrained" in (tmp_path / "champion/README.md").read_text()
-    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "model")
-    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tmp_path / "model"), tmp_path / "champion")
-    for sample in report.samples:
-        prompt = torch.tensor([tokenizer.encode(sample.prompt)])
-        output = model.generate(prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=6)[0, prompt.shape[1] :]
-        assert tokenizer.decode(output, skip_special_tokens=True) == sample.after
+    code = "".join(re.findall(r"```python\n(.*?)```", (tmp_path / "champion/README.md").read_text(), re.DOTALL))
+    exec(code.replace("path/to/this/folder", str(tmp_path / "champion")), card := {})
+    assert [card["answer"](sample.prompt) for sample in report.samples] == [sample.after for sample in report.samples]
     assert any(sample.before != sample.after for sample in report.samples)
 
 

@@ -92,6 +92,12 @@ def test_an_occasional_nan_never_wins_over_negative_rewards(lora_daemon, task):
     assert "cut off" in warnings
 
 
+def test_references_that_no_answer_is_long_enough_to_match_are_pointed_out(lora_daemon, task):
+    overrides = {"rewards": "exact_match", "generation.max_new_tokens": 1, "budget.generations": 1}
+    warnings = lora_daemon.client.report(lora_daemon.run(task, overrides).id).preflight["warnings"]
+    assert "references have up to 2 tokens, and generation.max_new_tokens allows 1" in warnings
+
+
 def test_rows_without_a_prompt_cannot_pass_one_completion_off_as_many(lora_daemon, task):
     (task / "train.jsonl").write_text("".join(f'{{"text": "Line {n} is ok"}}\n' for n in range(40)))
     with pytest.raises(ApiError, match="a `text` row has no prompt"):
