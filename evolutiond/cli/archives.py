@@ -30,7 +30,7 @@ Entry = Annotated[
 
 def genomes(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List an experiment's genomes, with the terms of their fitness."""
-    from evolutiond.cli.listings import print_genomes
+    from evolutiond.cli.genome_table import print_genomes
     from evolutiond.cli.output import print_json
 
     with connected(name, data_dir, newest=True) as (client, experiment_id):

@@ -9,7 +9,7 @@ from evolutiond.cli.arguments import span_of
 from evolutiond.cli.output import count_strategies, number, one_line, print_table, say
 from evolutiond.core.cycles import Cycle, ModuleRun, Schedule
 from evolutiond.core.modules import MAX_LESSON, Module, Strategy
-from evolutiond.core.records import Genome, Json
+from evolutiond.core.records import Json
 from evolutiond.protocol import Archived, Diversity
 
 
@@ -79,28 +79,6 @@ def print_schedules(schedules: Iterable[Schedule]) -> None:
     _print_rows(("name", "when", "next", "modules", "budget", "last cycle", "skipped"), rows)
 
 
-def print_genomes(found: Iterable[Genome]) -> None:
-    """Made to fit 80 columns. The term `valid` is 1 wherever there is a score."""
-    genomes = list(found)
-    terms = list(dict.fromkeys(term for each in genomes for term in each.fitness_terms if term != "valid"))
-
-    def row(genome: Genome) -> Sequence[object]:
-        fitness = map(_rounded, [genome.fitness, *map(genome.fitness_terms.get, terms)])
-        score = genome.status if genome.score is None else genome.score
-        return genome.id, ",".join(map(str, genome.parents)) or None, genome.operator, score, *fitness
-
-    _print_rows(("id", "parents", "operator", "score", "fit", *terms), map(row, genomes))
-    failed: dict[str, list[str]] = {}
-    for genome in genomes:
-        if lines := (genome.reason or "").strip().splitlines():
-            gist = lines if len(lines) < 3 else [lines[0], "...", lines[-1]]  # A traceback ends in its cause.
-            failed.setdefault(" ".join(gist), []).append(str(genome.id))
-    if failed:
-        say("")
-    for reason, ids in failed.items():
-        say(f"{', '.join(ids)}: {one_line(reason, 400)}")
-
-
 def print_archive(entries: Sequence[Archived]) -> None:
     traits = list(dict.fromkeys(trait for each in entries for trait in each.traits))
 
@@ -148,10 +126,6 @@ def _has_lines(reason: str | None) -> bool:
 
 def _time(moment: datetime, zone: ZoneInfo | None = None) -> str:
     return f"{moment.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}"
-
-
-def _rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 3)
 
 
 def _pairs(values: Json) -> str:

@@ -19,7 +19,7 @@ out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LISTED_FILES = 30
+_MOST_LISTED = 30
 _SHOWN_SAMPLES = 6
 
 
@@ -114,15 +114,15 @@ def print_report(report: Report) -> None:
 def note_sent(task: TaskFolder) -> None:
     for line in task.notes:
         note(line, None)
-    note(f"Sending {_listed(list(task.files)) or 'no files'}")
+    note(f"Sending {listed(list(task.files)) or 'no files'}")
     if task.skipped:
-        note(f"Skipping {_listed([f'{path} ({reason})' for path, reason in task.skipped.items()])}")
+        note(f"Skipping {listed([f'{path} ({reason})' for path, reason in task.skipped.items()])}")
     if task.blanked:
-        note(f"Blanked an api_key in {_listed(task.blanked)}", "yellow")
+        note(f"Blanked an api_key in {listed(task.blanked)}", "yellow")
 
 
 def note_written(paths: Sequence[Path]) -> None:
-    note(f"Wrote {_listed([str(path) for path in paths]) or 'nothing: the champion has no files'}", None)
+    note(f"Wrote {listed([str(path) for path in paths]) or 'nothing: the champion has no files'}", None)
 
 
 def note_export(experiment_id: str, data_dir: Path | None) -> None:
@@ -130,6 +130,6 @@ def note_export(experiment_id: str, data_dir: Path | None) -> None:
     note(f"To get the champion's files: evolutiond export {experiment_id} --out DIR{where}")
 
 
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED_FILES} more" if len(names) > _LISTED_FILES else ""
-    return ", ".join(names[:_LISTED_FILES]) + more
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

@@ -1,6 +1,5 @@
-from evolutiond.cli.listings import print_archive, print_cycle, print_genomes
+from evolutiond.cli.listings import print_archive, print_cycle
 from evolutiond.core.cycles import Cycle
-from evolutiond.core.records import Genome
 from evolutiond.protocol import Archived
 
 
@@ -16,15 +15,3 @@ def test_an_archive_marks_a_score_from_an_earlier_task(capsys):
         [Archived(id="ab12", genome=None, score=2.5, stale=stale, lesson="", traits={}) for stale in (True, False)]
     )
     assert capsys.readouterr().out.splitlines()[2:] == ["ab12  2.5 (stale)", "ab12  2.5"]
-
-
-def test_genomes_fit_80_columns_and_failures_give_their_reasons(capsys):
-    terms = dict.fromkeys(("valid", "perf", "novelty", "frontier", "radical"), 0.123)
-    born = {"generation": 12, "parents": [101, 102], "operator": "structural"}
-    scored = Genome(id=200, status="scored", score=-0.00123457, fitness=0.123, fitness_terms=terms, **born)
-    crashed = [Genome(id=n, status="crashed", reason="Traceback:\n  File a\nKeyError: 1", **born) for n in (201, 202)]
-    print_genomes([scored, *crashed])
-    lines = capsys.readouterr().out.splitlines()
-    assert max(map(len, lines)) <= 80
-    assert lines[3].split()[:4] == ["201", "101,102", "structural", "crashed"]
-    assert lines[-1] == "201, 202: Traceback: ... KeyError: 1"
