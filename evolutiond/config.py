@@ -52,7 +52,7 @@ def _sections_in_environment() -> list[str]:
 def _anchored(value: Any, folder: Path) -> Any:
     """The settings that were given, as plain data, with every path made absolute."""
     if isinstance(value, Path):
-        return folder / value.expanduser()
+        return folder / os.path.expanduser(value)  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if isinstance(value, BaseModel):
         return {name: _anchored(getattr(value, name), folder) for name in value.model_fields_set}
     if isinstance(value, list):

@@ -1,7 +1,9 @@
 """Reading users' documents, and saying what is wrong with them."""
 
 import codecs
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
@@ -9,25 +11,78 @@ from typing import Any
 
 from evolutiond.core.errors import TaskError
 from evolutiond.core.records import Json
-from evolutiond.protocol import FieldError
+from evolutiond.protocol import MIB, FieldError
 
 MAX_ERRORS = 50
 _LONGEST_ERROR = 2_000
+_TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def encoding_of(data: bytes) -> str:
     return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
-def read_toml(path: Path) -> Json:
-    """Reads TOML as editors save it: with any line ends, and with or without a byte-order mark."""
+def decode(data: bytes, name: str) -> str:
+    """UTF-8, with or without a byte-order mark. `name` is how messages refer to the file."""
     try:
-        data = path.read_bytes()
-        return tomllib.loads(data.decode(encoding_of(data)))
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
+        raise TaskError(f"{name}, line {line}: the byte 0x{byte:02X} is not UTF-8; save the file as UTF-8") from None
+
+
+def read_text(path: Path, name: str, most_bytes: int) -> str:
+    """With `\\n` for every line end."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
     except OSError as error:
-        raise TaskError(f"cannot read {path}: {error.strerror}") from None
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TaskError(f"{path} is not valid TOML: {error}") from None
+        raise TaskError(f"cannot read {name}: {error.strerror}") from None
+    check_size(len(data), name, most_bytes)
+    return decode(data, name).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_size(size: int, name: str, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise TaskError(f"{name} is larger than the limit of {stated_size(most_bytes)}")
+
+
+def stated_size(size: int) -> str:
+    return f"{size:,} bytes" if size % MIB else f"{size // MIB} MiB"
+
+
+def read_number(cell: str) -> float | None:
+    """With a decimal point or comma. None for what is no number, and for `1,234`, which could be either of two."""
+    try:
+        return None if "," in cell and _TWO_READINGS.fullmatch(cell) else float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def read_toml(path: Path) -> Json:
+    text = read_text(path, str(path), 16 * MIB)
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise TaskError(f"{path} is not valid TOML: {error}{_toml_advice(text, str(error))}") from None
+
+
+def _toml_advice(text: str, error: str) -> str:
+    """The parser gives a place, and seldom the cause. The line is not quoted: it could hold a key."""
+    lines, place = text.split("\n"), re.search(r"\(at line (\d+), column (\d+)\)$", error)
+    line = lines[int(place[1]) - 1] if place else lines[-1]
+    found = line[int(place[2]) - 1 :][:1] if place else ""
+    if curly := re.search("[\u2018-\u201f]", line):
+        return f"; the line has the curly quote {curly[0]}, and TOML needs straight ones"
+    if not found.isascii():
+        return f"; {found!r} ({unicodedata.name(found, 'a character').lower()}) may only stand inside quotes"
+    if "\\" in line:
+        return "; write a path with /, and other text that has a backslash in single quotes"
+    if re.search(r"=\s*-?\d+,\d+\s*(#|$)", line):
+        return "; write a number as 1.5 or 1000, with no comma"
+    if error.startswith("Invalid value"):
+        return "; text needs quotes, and true and false are in lower case"
+    return ""
 
 
 def field_errors(errors: Iterable[Mapping[str, Any]]) -> list[FieldError]:

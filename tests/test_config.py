@@ -56,6 +56,8 @@ def test_paths_start_from_the_files_folder(tmp_path):
     [
         ("[populaton]", {}, "did you mean 'population'"),
         ("[population]\nSize = 4", {}, "population: unknown key 'Size'; did you mean 'size'"),
+        ('base_url = "sk-secret"', {}, r"'base_url'; it belongs under \[llm\]"),
+        ("[llm]\napi_key_env = sk-secret", {}, "line 2, .* text needs quotes"),
         ("[population]\nsize = 1", {}, "population.size: .* greater than or equal to 2"),
         ('[llm]\napi_key = "sk-secret"', {}, "did you mean 'api_key_env'"),
         ("", {"EVOLUTIOND_WORKER__CPU": "2"}, "did you mean 'workers'"),

@@ -1,7 +1,6 @@
 """The skills' examples, in parts that share no prompt, not even between skills. Imports no torch."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +11,13 @@ from evolutiond.anneal.curriculum import merge
 from evolutiond.anneal.spec import AnnealSpec
 from evolutiond.core.errors import TaskError
 from evolutiond.core.jobs import Blobs
+from evolutiond.documents import read_number
 from evolutiond.lm.datasets import Example, read_examples, split
 from evolutiond.lora.data import MOST_HELD_OUT, Splits
 from evolutiond.lora.paired_test import LEAST_PROMPTS
 
 HELD_OUT_SHARE, MOST_SHARE = 0.1, 0.3
 QUESTIONS = Path(__file__).with_name("varied.txt")
-_DECIMAL_COMMA = re.compile(r",(?!\d{3}$)")  # 1,234 could be either of two numbers, and is refused
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,8 @@ def skill_of(example: Example) -> str:
 
 def load_skills(spec: AnnealSpec, files: Mapping[str, str], blobs: Blobs) -> SkillSplits:
     def read(path: str, skill: str) -> list[Example]:
-        return [SkillExample(**vars(each), skill=skill) for each in read_examples(blobs.path(files[path]), path)]
+        examples = read_examples(blobs.path(files[path]), path, spec.columns.named)
+        return [SkillExample(**vars(each), skill=skill) for each in examples]
 
     training, selections, tests, chosen_by = [], [], [], set[str]()
     for skill in spec.skills:
@@ -79,12 +79,11 @@ def load_skills(spec: AnnealSpec, files: Mapping[str, str], blobs: Blobs) -> Ski
 def number_in(example: Example, column: str) -> float:
     """CSV cells are text, and their columns may be in any letter case."""
     cell = {name.lower(): value for name, value in example.columns.items()}.get(column.lower())
-    try:
-        if math.isfinite(number := float(_DECIMAL_COMMA.sub(".", str(cell)))):
-            return number
-    except ValueError:
-        pass
-    raise TaskError(f"{example.source}: curriculum.column needs a number in {column!r}, not {str(cell)[:40]!r}")
+    number = read_number(str(cell))
+    if number is None or not math.isfinite(number):
+        found = f"{str(cell)[:40]!r}; write it as 1234.5"
+        raise TaskError(f"{example.source}: curriculum.column needs a number in {column!r}, not {found}")
+    return number
 
 
 def _held_out_share(prompts: int, skills: int) -> float:

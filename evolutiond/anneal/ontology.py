@@ -1,35 +1,46 @@
 """An ontology in the Semantic Interchange Format, and the signatures that it gives to texts. Imports no torch."""
 
 import re
+import unicodedata
+from collections import Counter
 from itertools import count, islice
 from math import isqrt
 from pathlib import Path
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from evolutiond.core.errors import TaskError
 from evolutiond.core.suggest import did_you_mean
+from evolutiond.documents import describe, field_errors, read_text
 
 MOST_ENTITIES = 4096
 MOST_BYTES = 16 * 2**20
 
 
-class Entity(BaseModel):
+class _Part(BaseModel):
+    """Other keys are passed over, so one in another letter case would be lost in silence."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lower_keys(cls, data: Any) -> Any:
+        return {key.strip().lower(): value for key, value in data.items()} if isinstance(data, dict) else data
+
+
+class Entity(_Part):
     id: str = Field(min_length=1)
     name: str | None = None
     aliases: list[str] = []
     importance: float = Field(ge=0, le=1)
 
 
-class Relationship(BaseModel):
+class Relationship(_Part):
     source: str = Field(validation_alias=AliasChoices("source", "entity_a"))
     target: str = Field(validation_alias=AliasChoices("target", "entity_b"))
     strength: float = Field(ge=0, le=1)
 
 
-class Graph(BaseModel):
-    """Other keys are passed over."""
-
+class Graph(_Part):
     entities: list[Entity] = Field(min_length=1, max_length=MOST_ENTITIES)
     relationships: list[Relationship] = []
 
@@ -40,7 +51,8 @@ class Ontology:
         self.primes = dict(zip((entity.id for entity in entities), _primes(len(entities)), strict=True))
         """By id. The more important an entity, the smaller its prime."""
         if len(self.primes) < len(entities):
-            raise ValueError("two entities have the same id")
+            [(twice, _)] = Counter(entity.id for entity in entities).most_common(1)
+            raise ValueError(f"two entities have the same id, {twice[:100]!r}")
         self._importance = {entity.id: entity.importance for entity in entities}
         self._mentions = {entity.id: _mention([entity.name or entity.id, *entity.aliases]) for entity in entities}
         self._neighbours: dict[str, dict[str, float]] = {entity.id: {} for entity in entities}
@@ -48,13 +60,14 @@ class Ontology:
             for one, other in ((link.source, link.target), (link.target, link.source)):
                 if one not in self.primes:
                     raise ValueError(
-                        f"a relationship names the unknown id {one[:100]!r}{did_you_mean(one, self.primes)}"
+                        f"a relationship names the unknown id {one[:100]!r}{did_you_mean(one.lower(), self.primes)}"
                     )
                 self._neighbours[one][other] = link.strength
 
     def signature(self, text: str) -> dict[int, float]:
         """Prime to weight: an entity's importance if the text names it, and that times the strength if a neighbour."""
         weights: dict[int, float] = {}
+        text = unicodedata.normalize("NFC", text)
         for named in (entity for entity, mention in self._mentions.items() if mention.search(text)):
             for entity, strength in (self._neighbours[named] | {named: 1.0}).items():
                 prime = self.primes[entity]
@@ -68,13 +81,11 @@ class Ontology:
 
 
 def read_ontology(path: Path, name: str) -> Ontology:
-    if path.stat().st_size > MOST_BYTES:
-        raise TaskError(f"{name}: an ontology may have at most {MOST_BYTES // 2**20} MB")
+    text = read_text(path, name, MOST_BYTES)
     try:
-        return Ontology(Graph.model_validate_json(path.read_text("utf-8-sig")))
+        return Ontology(Graph.model_validate_json(text))
     except ValidationError as error:
-        first = error.errors()[0]
-        raise TaskError(f"{name}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}") from None
+        raise TaskError(f"{name}: {describe(field_errors(error.errors()[:1]))}") from None
     except ValueError as error:
         raise TaskError(f"{name}: {error}") from None
 
@@ -82,7 +93,7 @@ def read_ontology(path: Path, name: str) -> Ontology:
 def _mention(names: list[str]) -> re.Pattern[str]:
     """In any letter case, and not inside a longer Latin word. A glyph may touch one."""
     edge = "[a-z0-9]"
-    spelt = "|".join(re.escape(name.strip()) for name in names if name.strip()) or "(?!)"
+    spelt = "|".join(re.escape(unicodedata.normalize("NFC", name.strip())) for name in names if name.strip()) or "(?!)"
     boundary = f"(?:(?<!{edge})|(?!{edge}))"
     return re.compile(f"{boundary}(?:{spelt}){boundary}", re.IGNORECASE)
 

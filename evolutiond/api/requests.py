@@ -13,7 +13,8 @@ from evolutiond.api.bounded_json import parse_object
 from evolutiond.core.records import Json
 from evolutiond.daemon.keeper import Keeper
 from evolutiond.daemon.service import Service
-from evolutiond.protocol import MAX_BLOB_BYTES, MAX_BODY_BYTES, MAX_PAGE, MIB
+from evolutiond.documents import stated_size
+from evolutiond.protocol import MAX_BLOB_BYTES, MAX_BODY_BYTES, MAX_PAGE
 
 MAX_ID = 2**31 - 1
 MAX_JSON_VALUES = 100_000
@@ -59,8 +60,7 @@ async def _read_body(request: Request, limit: int) -> list[bytes]:
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
-        stated = f"{limit // MIB} MiB" if limit >= MIB else f"{limit:,} bytes"
-        raise HTTPException(413, f"the body is larger than this route's limit of {stated}")
+        raise HTTPException(413, f"the body is larger than this route's limit of {stated_size(limit)}")
 
 
 async def _blob_chunks(request: Request) -> list[bytes]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evolutiond.core.errors import TaskError
 from evolutiond.core.steering import MAX_CANDIDATE_CHARACTERS
-from evolutiond.documents import encoding_of
+from evolutiond.documents import read_text
 
 _MOST_BYTES = 4 * MAX_CANDIDATE_CHARACTERS
 
@@ -17,7 +17,7 @@ def read_candidate(given: Iterable[Path], evolved: Collection[str]) -> dict[str,
         for path, file in (_in_folder(each, evolved) if each.is_dir() else {_place_of(each, evolved): each}).items():
             if path in files:
                 raise TaskError(f"{path} is given twice")
-            files[path] = _text(file)
+            files[path] = read_text(file, str(file), _MOST_BYTES)
     return files
 
 
@@ -38,16 +38,3 @@ def _place_of(file: Path, evolved: Collection[str]) -> str:
     if len(namesakes) != 1:
         raise TaskError(f"cannot tell which file {file} stands for; name it as one of {', '.join(evolved)}")
     return namesakes[0]
-
-
-def _text(file: Path) -> str:
-    try:
-        with file.open("rb") as opened:
-            data = opened.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise TaskError(f"{file} is past a candidate's limit of {MAX_CANDIDATE_CHARACTERS:,} characters")
-        return data.decode(encoding_of(data))
-    except OSError as error:
-        raise TaskError(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise TaskError(f"{file} is not text in UTF-8 or UTF-16") from None

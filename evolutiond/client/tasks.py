@@ -1,8 +1,10 @@
 """Reads a task folder for sending."""
 
+import codecs
 import hashlib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -15,7 +17,7 @@ from evolutiond.client.redaction import blank_api_keys
 from evolutiond.core.errors import TaskError
 from evolutiond.core.records import Json
 from evolutiond.data_folder import LOCK_NAME
-from evolutiond.documents import encoding_of, read_toml
+from evolutiond.documents import check_size, read_toml
 from evolutiond.protocol import MAX_BLOB_BYTES, MAX_BODY_BYTES, MAX_FILES, MIB, check_task_path
 from evolutiond.shipped import DOCUMENT
 
@@ -27,7 +29,9 @@ _SKIPPED_NAMES = {
     "node_modules": "an environment",
     "openevolve_output": "old output",
     "evolutiond.toml": "the daemon's configuration",
+    **dict.fromkeys(("__macosx", "icon\r", "thumbs.db", "desktop.ini"), "a file manager's"),
 }
+_API_KEY = re.compile(rb"api[_-]?key")
 _SKIPPED_IF_HOLDING = {
     "pyvenv.cfg": "an environment",
     "conda-meta": "an environment",
@@ -81,14 +85,23 @@ def read_task(path: Path | str, overrides: Mapping[str, Any] | None = None) -> T
                 path, overrides = path.parent, {peers.CONFIG_KEY: path.name, **overrides}
             task, document = _translate(path, overrides), path / DOCUMENT
         for name, file in _list_files(document, task).items():
-            task.files[name] = data = file.read_bytes()
-            encoding = encoding_of(data).removesuffix("-sig")  # A byte-order mark stays as it is.
-            if (text := _text(data, encoding)) is not None and (blanked := blank_api_keys(name, text)) != text:
-                task.files[name] = blanked.encode(encoding)
+            data = file.read_bytes()
+            task.files[name] = _without_api_keys(name, data)
+            if task.files[name] != data:
                 task.blanked.append(name)
     except OSError as error:
         raise TaskError(f"cannot read {error.filename}: {error.strerror}") from None
     return task
+
+
+def _without_api_keys(name: str, data: bytes) -> bytes:
+    if b"\0" not in data:  # Text, whose other bytes stay as they are in any encoding that extends ASCII.
+        return blank_api_keys(name, data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and _API_KEY.search(
+        data.replace(b"\0", b"").lower()
+    ):
+        raise TaskError(f"{name} has an api_key, which cannot be blanked in UTF-16; save the file as UTF-8")
+    return data
 
 
 def find_document(folder: Path) -> Path | None:
@@ -110,13 +123,26 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 
 
 def _translate(folder: Path, overrides: Mapping[str, Any]) -> TaskFolder:
+    if folder.is_dir() and (near := peers.matching(folder, r"experiment\.toml\.txt")):  # Notepad adds that.
+        raise TaskError(f"{folder} has no {DOCUMENT}; rename {near[0]}")
     translation = peers.translate(folder, overrides) if folder.is_dir() else None
     if translation is None:
-        lack = f"has no {DOCUMENT}, and is not an OpenEvolve or ShinkaEvolve task"
-        cause = lack if folder.is_dir() else "is not a folder" if folder.exists() else "does not exist"
-        raise TaskError(f"{folder} {cause}; `evolutiond init KIND DIR` writes a task folder to start from")
+        raise TaskError(f"{folder} {_why_no_task(folder)}")
     spec = overridden(translation.spec, {key: value for key, value in overrides.items() if key != peers.CONFIG_KEY})
     return TaskFolder(spec, notes=translation.describe(spec))
+
+
+def _why_no_task(folder: Path) -> str:
+    start = "`evolutiond init KIND DIR` writes a task folder to start from"
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        return f"{cause}; {'unpack it first' if folder.is_file() and folder.suffix.lower() == '.zip' else start}"
+    entries = sorted(folder.iterdir())
+    if near := [each.name for each in entries if re.match(r"experiments?\.(to?ml|ya?ml|json)", each.name.lower())]:
+        return f"has no {DOCUMENT}, but has {near[0]}; the document must be TOML, under exactly that name"
+    if inner := [str(each) for each in entries if os.access(each, os.X_OK) and each.is_dir() and find_document(each)]:
+        return f"has no {DOCUMENT}; did you mean {' or '.join(inner[:3])}?"
+    return f"has no {DOCUMENT}, and is not an OpenEvolve or ShinkaEvolve task; {start}"
 
 
 def overridden(spec: Json, overrides: Mapping[str, Any]) -> Json:
@@ -164,8 +190,7 @@ def _list_files(document: Path, task: TaskFolder) -> dict[str, Path]:
         except ValueError as error:
             raise TaskError(f"cannot send a file of {root}: {error}") from None
         total += size
-        if size > MAX_BLOB_BYTES:
-            raise TaskError(f"{file} is larger than the limit of {MAX_BLOB_BYTES // MIB} MiB for one file")
+        check_size(size, str(file), MAX_BLOB_BYTES)
         if len(files) > MAX_FILES or total > MAX_TASK_BYTES:
             raise TaskError(f"{root} is past a task's limit of {MAX_FILES:,} files and {MAX_TASK_BYTES // MIB} MiB")
     return files
@@ -213,7 +238,7 @@ def _why_skip_link(link: Path, root: Path, ancestors: tuple[Path, ...]) -> str |
     return next((f"a link to {reason}" for reason in map(_why_skip, steps) if reason), None)
 
 
-def _text(data: bytes, encoding: str = "utf-8") -> str | None:
+def _text(data: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
-        return None if "\0" in (text := data.decode(encoding)) else text
+        return None if b"\0" in data else data.decode()
     return None

@@ -1,13 +1,23 @@
 """The part of an experiment document that every kind has."""
 
-from typing import Annotated, Any, Literal
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
 
 from evolutiond.core.records import Usage
 from evolutiond.core.suggest import did_you_mean
 
-Count = Annotated[int, Field(gt=0, le=2**63 - 1)]
+
+def _no_switch(value: Any) -> Any:
+    """pydantic would read `patience = true` as 1."""
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+Count = Annotated[int, Field(gt=0, le=2**63 - 1), BeforeValidator(_no_switch)]
 
 
 class Section(BaseModel):
@@ -18,12 +28,27 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                known = cls.model_fields
-                hint = did_you_mean(str(key).lower(), known) or f"; known keys: {', '.join(known)}"
-                raise ValueError(f"unknown key {key!r}{hint}")
+        known, tables = cls.model_fields, _tables(cls)
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if key not in known:
+                homes = " or ".join(f"[{name}]" for name, table in tables.items() if key in table.model_fields)
+                hint = f"; it belongs under {homes}" if homes else did_you_mean(str(key).lower(), known)
+                raise ValueError(f"unknown key {key!r}{hint or '; known keys: ' + ', '.join(known)}")
+            for inner in value if key in tables and isinstance(value, dict) else ():
+                if inner in known and inner not in tables[key].model_fields:
+                    raise ValueError(f"unknown key {inner!r} in [{key}]; move it out of that table, above its heading")
         return data
+
+
+@cache
+def _tables(section: type[Section]) -> dict[str, type[Section]]:
+    """The keys that hold one table."""
+    return {
+        name: each
+        for name, field in section.model_fields.items()
+        for each in (get_args(field.annotation) if isinstance(field.annotation, UnionType) else [field.annotation])
+        if isinstance(each, type) and issubclass(each, Section)
+    }
 
 
 class Limits(Section):

@@ -1,5 +1,6 @@
 """Reads and checks users' streams of state vectors. Imports no torch."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evolutiond.core.errors import TaskError
+from evolutiond.documents import check_size, read_number, read_text
 
 States = NDArray[np.float32]
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
@@ -64,20 +66,18 @@ def read_states(path: Path, name: str, width: int | None = None) -> States:
     suffix = PurePath(name).suffix.lower()
     if suffix not in (".npy", *TEXT_SUFFIXES):
         raise TaskError(f"{name}: a state file must be .npy, {', '.join(TEXT_SUFFIXES)}")
-    if path.stat().st_size > MAX_BYTES:
-        raise TaskError(f"{name}: a state file may have at most {MAX_BYTES // 2**20} MB")
+    check_size(path.stat().st_size, name, MAX_BYTES)
     if suffix == ".npy":
         return collect(checked_rows(_array_rows(path, name), width), name)
-    with path.open(encoding="utf-8-sig") as lines:
-        return collect(read_lines(lines, name, width), name)
+    return collect(read_lines(read_text(path, name, MAX_BYTES).split("\n"), name, width), name)
 
 
 def read_lines(lines: Iterable[str], name: str, width: int | None = None) -> Iterator[States]:
     """A state a line, each as soon as it arrives."""
     try:
         yield from checked_rows(_text_rows(lines, name), width)
-    except UnicodeDecodeError:
-        raise TaskError(f"{name} is not UTF-8; save it as UTF-8") from None
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise TaskError(f"{name} is not lines of numbers in UTF-8: {error}") from None
 
 
 def _array_rows(path: Path, name: str) -> Iterator[tuple[str, Any]]:
@@ -95,7 +95,12 @@ def _text_rows(lines: Iterable[str], name: str) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(lines, 1):
         if not (cells := _cells(line)):
             continue
-        values = [*map(_number, cells)]
+        values = [*map(read_number, cells)]
+        if not begun and len(cells) > 2 and not cells[0] and all(cells[1:]) and _is_heading(cells[1:], values[1:]):
+            raise TaskError(
+                f"{name}, line {number}: the first column has no name, as a column of row numbers has; "
+                "leave it out (in pandas, index=False)"
+            )
         if not begun and number <= MOST_TITLE_LINES and _is_heading(cells, values):
             continue
         if None in values:
@@ -109,19 +114,14 @@ def _cells(line: str) -> list[str]:
     line = line.strip(" \r\n\ufeff").removeprefix("[").removesuffix("]")
     if re.search("[;\t|]", line):  # beside these, a comma is a decimal mark
         parts = re.split("[;\t|]", line.replace(",", "."))
+    elif '"' in line and "," in line:  # and so it is inside quotes
+        parts = next(csv.reader([line], skipinitialspace=True))
     else:
         parts = line.split("," if "," in line else None)
     cells = [part.strip().strip('"') for part in parts]
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def _number(cell: str) -> float | None:
-    try:
-        return float(cell)
-    except ValueError:
-        return None
 
 
 def _is_heading(cells: list[str], values: list[float | None]) -> bool:

@@ -31,9 +31,9 @@ class Splits:
 
 
 def load_splits(spec: LoraSpec, files: Mapping[str, str], blobs: Blobs) -> Splits:
-    rows = read_examples(blobs.path(files[spec.train]), spec.train)
+    rows = read_examples(blobs.path(files[spec.train]), spec.train, spec.columns.named)
     if spec.validation:
-        held_out = read_examples(blobs.path(files[spec.validation]), spec.validation)
+        held_out = read_examples(blobs.path(files[spec.validation]), spec.validation, spec.columns.named)
         held_keys = {example.key for example in held_out}
         train, held_out = [e for e in rows if e.key not in held_keys], split(held_out, 1, MOST_HELD_OUT, 0)[1]
     else:

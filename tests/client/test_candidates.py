@@ -22,7 +22,7 @@ def test_files_and_folders_find_their_places(write, tmp_path):
     assert list(read_candidate([tmp_path], EVOLVED)) == ["b/util.py"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_any_usual_encoding_gives_the_same_text(write, encoding):
     assert read_candidate([write("main.py", "é = 1\n".encode(encoding))], EVOLVED) == {"main.py": "é = 1\n"}
 
@@ -32,7 +32,7 @@ def test_what_cannot_be_placed_or_read_is_refused(write, tmp_path):
         ([write("util.py")], "cannot tell which"),
         ([write("main.py"), write("other/main.py")], "given twice"),
         ([write("empty/notes.txt").parent], "holds none"),
-        ([write("latin/main.py", b"\xe9\n")], "not text"),
+        ([write("latin/main.py", b"\xe9\n")], "save the file as UTF-8"),
         ([write("huge/main.py", b"#" * 8_000_001)], "limit"),
         ([tmp_path / "gone" / "main.py"], "cannot read"),
     ]:

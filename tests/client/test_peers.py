@@ -42,9 +42,9 @@ def folder(tmp_path):
     [
         ("config.yaml", CONFIG),
         ("Config.YML", "\ufeff" + CONFIG.replace("\n", "\r\n")),
-        ("config_phase_1.yaml", CONFIG.encode("utf-16")),
+        ("config_phase_1.yaml", CONFIG),
     ],
-    ids=["clean", "windows", "utf-16"],
+    ids=["clean", "windows", "named"],
 )
 def test_an_openevolve_configuration(folder, name, saved):
     task = read_task(folder({**OPENEVOLVE, name: saved}), {"seed": 8})
@@ -56,7 +56,7 @@ def test_an_openevolve_configuration(folder, name, saved):
     assert task.notes[-1] == "Not used: llm.api_base, llm.api_key, database.num_islands"
     assert "llm.example" not in str(task.spec)
     assert "sk-secret" not in str(task.notes)
-    assert "sk-secret" not in task.files[name].decode("utf-16" if isinstance(saved, bytes) else "utf-8")
+    assert "sk-secret" not in task.files[name].decode()
 
 
 def test_openevolve_with_no_configuration_or_no_cascade(folder):
@@ -132,6 +132,14 @@ def test_a_broken_configuration(folder, config, message):
 def test_the_goal_of_a_shinka_task(folder, launcher, goal):
     files = {"run_evo.py": f"raise SystemExit\n{launcher}", "shinka.yaml": "evo_config: {task_sys_msg: Configured.}"}
     assert read_task(folder(SHINKA | files)).spec["goal"] == goal
+
+
+def test_no_shinka_setting_is_lost_in_silence(folder):
+    task = read_task(folder(SHINKA | {"run_evo.py": "Job(time='00:05:00'"}))
+    assert task.notes[0].endswith("from no file:")
+    assert task.notes[-1].startswith("Not used: run_evo.py (not valid Python")
+    with pytest.raises(TaskError, match="'10:00' must look like"):
+        read_task(folder({"shinka.yaml": "job_config: {time: '10:00'}"}))
 
 
 def test_shinka_settings_come_from_the_launcher_and_the_configuration_that_it_names(folder):

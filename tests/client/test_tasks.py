@@ -29,7 +29,7 @@ def write(folder, files):
 
 
 @pytest.mark.parametrize("name", ["experiment.toml", "Experiment.TOML"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_document_is_read_as_editors_save_it(tmp_path, name, encoding):
     (tmp_path / name).write_bytes(DOCUMENT.replace("\n", "\r\n").encode(encoding))
     assert read_task(tmp_path).document(pytest.fail) == {**SPEC, "files": {}}
@@ -44,6 +44,7 @@ def test_text_goes_unchanged_and_binary_or_large_files_go_as_blobs(task):
 
 def test_secrets_environments_old_outputs_and_links_that_leave_stay_behind(task):
     unsent = [".env", ".git/config", "env/pyvenv.cfg", "__pycache__/a.pyc", "out/.evolutiond-output", "evolutiond.toml"]
+    unsent += ["__MACOSX/a.py", "Icon\r", "Thumbs.db"]
     write(task, dict.fromkeys([*unsent, "out/a.py", "lib/a.py", "../secret"], b"x"))
     links = {"away": "../secret", "up": "..", "lib/loop": "..", "keys": ".env", "gone": "nowhere", "self": "self"}
     for name, target in {**links, "alias.py": "lib/a.py"}.items():
@@ -116,6 +117,11 @@ def test_overrides_change_one_key_and_the_digest(task):
     ("text", "overrides", "cause"),
     [
         ("name = ", {}, "not valid TOML"),
+        ("a = 1\nname = “t”", {}, "line 2, .* curly quote “"),
+        ("name =\xa01", {}, "no-break space"),
+        ('evolve = "src\\main.py"', {}, "write a path with /"),
+        ("timeout_seconds = 1,5", {}, "with no comma"),
+        ("judge = True", {}, "true and false are in lower case"),
         ("[budget]\ntarget = inf", {}, "budget.target: inf is not a finite number"),
         ("name = 2027-01-02", {}, "name: 2027-01-02"),
         (DOCUMENT, {"name.first": 1}, "name is not a table"),
@@ -125,6 +131,29 @@ def test_a_wrong_document_is_named(task, text, overrides, cause):
     (task / "experiment.toml").write_text(text)
     with pytest.raises(TaskError, match=cause):
         read_task(task, overrides)
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "advice"),
+    [
+        (["unpacked/experiment.toml"], "", "did you mean .*unpacked"),
+        (["experiment.toml.txt", "evaluator.py"], "", r"rename experiment\.toml\.txt"),
+        (["experiment.yaml"], "", "must be TOML"),
+        (["task.zip"], "task.zip", "unpack it first"),
+    ],
+)
+def test_what_is_nearly_a_task_is_told_what_it_lacks(tmp_path, names, given, advice):
+    write(tmp_path, dict.fromkeys(names, b""))
+    with pytest.raises(TaskError, match=advice):
+        read_task(tmp_path / given)
+
+
+def test_no_api_key_is_sent_in_another_encoding(task):
+    write(task, {"a.yaml": "# café\napi_key: sk-1".encode("cp1252")})
+    assert read_task(task).files["a.yaml"] == '# café\napi_key: ""'.encode("cp1252")
+    write(task, {"a.yaml": "api_key: sk-1".encode("utf-16")})
+    with pytest.raises(TaskError, match=r"a\.yaml has an api_key.* save the file as UTF-8"):
+        read_task(task)
 
 
 def test_a_folder_past_a_limit_is_refused_unread(task, monkeypatch):

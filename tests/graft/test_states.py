@@ -33,8 +33,9 @@ def read(tmp_path, name, content, width=None):
         ("a.csv", "x;y;z\n1,5;-2;3\n4;5;0,25\n"),
         ("a.tsv", "1.5\t-2\t3\n4\t5\t0.25\n"),
         ("a.txt", "# from savetxt\n 1.5  -2 3\n4 5 0.25\n"),
+        ("a.csv", '"1,5","-2",3\n4,5,"0,250"\n'),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_files_as_people_save_them(tmp_path, name, content):
     assert read(tmp_path, name, content).tolist() == [[1.5, -2, 3], [4, 5, 0.25]]
@@ -49,7 +50,9 @@ def test_files_as_people_save_them(tmp_path, name, content):
         ("a.csv", "1,,2\n", "line 1: number 2 is '', not a number"),
         ("a.csv", "1,2\nx,y\n", "line 2: number 1 is 'x'"),
         ("a.csv", "x,y\n", "has no states"),
-        ("a.csv", b"1,2\n\xff", "not UTF-8"),
+        ("a.csv", b"1,2\n\xff", "line 2: the byte 0xFF is not UTF-8"),
+        ("a.csv", '1,2\n3,"1,234"\n', "line 2: number 2 is '1,234'"),
+        ("a.csv", ",x,y\n0,1,2\n", "line 1: the first column has no name"),
         ("a.npy", as_npy([[1, 2], [-np.inf, 0]]), "row 2: number 1 is infinite"),
         ("a.npy", as_npy([[1, 1e300]]), "number 2 is beyond"),
         ("a.npy", as_npy(np.zeros((4, 2, 2))), r"the shape \[4, 2, 2\]"),
@@ -59,7 +62,7 @@ def test_files_as_people_save_them(tmp_path, name, content):
         ("a.npy", b"", "not a NumPy array of numbers"),
         ("a.pt", b"", "must be .npy"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_a_bad_file_is_refused_with_the_cause(tmp_path, name, content, cause):
     with pytest.raises(TaskError, match=cause):

@@ -8,7 +8,7 @@ from evolutiond.client.peers import openevolve, shinka
 from evolutiond.client.peers.reading import YAML_SUFFIXES, Translation, choose, matching, read_bytes
 from evolutiond.core.errors import TaskError
 
-__all__ = ["CONFIG_KEY", "YAML_SUFFIXES", "Translation", "translate"]
+__all__ = ["CONFIG_KEY", "YAML_SUFFIXES", "Translation", "matching", "translate"]
 
 CONFIG_KEY = "config"
 """The override that names the peer's configuration. It is no key of an experiment."""

@@ -16,8 +16,13 @@ class _Unknown(Exception):
 class Launcher:
     def __init__(self, source: bytes) -> None:
         self._nodes: list[ast.AST] = []
-        with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-            self._nodes = list(ast.walk(ast.parse(source)))
+        self.fault: str | None = None
+        """Why nothing could be read."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                self._nodes = list(ast.walk(ast.parse(source)))
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            self.fault = f"not valid Python: {error}".replace("<unknown>, ", "")
         self._variables: dict[str, ast.expr] = {}
         self._settings: dict[object, ast.expr] = {}
         self._steps = 0

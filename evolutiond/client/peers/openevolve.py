@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from evolutiond.client.peers.reading import Config, Translation, choose, matching, read_bytes
+from evolutiond.documents import decode
 
 _DEFAULT_TEMPLATE = "system_message"
 
@@ -36,5 +37,5 @@ def _goal(folder: Path, config: Config) -> str | None:
         for place in (folder / templates, folder / Path(templates).name):
             inside = place.is_dir() and place.resolve().is_relative_to(folder.resolve())
             if inside and (names := matching(place, rf"{message}\.txt")) and not (place / names[0]).is_symlink():
-                return read_bytes(place, "prompt.template_dir", names[0]).decode("utf-8-sig", errors="replace")
+                return decode(read_bytes(place, "prompt.template_dir", names[0]), names[0])
     return None if message == _DEFAULT_TEMPLATE else message

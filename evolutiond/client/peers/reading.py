@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from evolutiond.core.errors import TaskError
 from evolutiond.core.records import Json
 from evolutiond.core.suggest import task_path
+from evolutiond.documents import check_size, decode
 from evolutiond.protocol import MIB
 
 T = TypeVar("T")
@@ -81,14 +82,13 @@ def read_bytes(folder: Path, key: str, name: str) -> bytes:
     file = folder / name.replace("\\", "/")
     if not file.is_file():
         file = folder / task_path(key, name, matching(folder, ".*"))
-    if file.stat().st_size > _MAX_BYTES:
-        raise TaskError(f"{key}: {file} is larger than {_MAX_BYTES // MIB} MiB")
+    check_size(file.stat().st_size, f"{key}: {file}", _MAX_BYTES)
     return file.read_bytes()
 
 
 def _parse(name: str, data: bytes) -> dict[Any, Any]:
     try:
-        document = yaml.safe_load(data)
+        document = yaml.safe_load(decode(data, name))
     except yaml.MarkedYAMLError as error:  # Its own message quotes the line, which could hold a key.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise TaskError(f"{name} is not valid YAML{line}: {error.problem}") from None

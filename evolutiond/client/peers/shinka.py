@@ -35,11 +35,14 @@ def translate(folder: Path, named: str | None) -> Translation:
         "budget": None if generations is None else {"evaluations": generations},
         "shinka": {"arguments": [word for key, value in arguments.items() for word in (f"--{key}", str(value))]},
     }
-    return Translation("ShinkaEvolve", [*scripts, *filter(None, [config.name])], spec, config.unused)
+    read, unread = ([], [f"{scripts[0]} ({launcher.fault})"]) if launcher.fault else (scripts, [])
+    return Translation("ShinkaEvolve", [*read, *filter(None, [config.name])], spec, [*unread, *config.unused])
 
 
 def _seconds(configured: object, coded: object) -> int | None:
     for limit in (coded, configured):
         if isinstance(limit, str) and (parts := re.fullmatch(r"(\d{1,6}):(\d\d?):(\d\d?)", limit.strip())):
             return 3600 * int(parts[1]) + 60 * int(parts[2]) + int(parts[3])
-    return configured if isinstance(configured, int) else None  # YAML reads a bare 1:00:00 as 3600.
+    if not isinstance(configured, int | None):  # YAML reads a bare 1:00:00 as 3600.
+        raise TaskError(f"job_config.time: {configured!r:.40} must look like 00:10:00")
+    return configured
