@@ -36,7 +36,9 @@ class Evaluations:
         self._spec = task.spec
         hidden = hidden_files(task.spec.check, task.files)
         hidden += [path for path in task.files if path.lower() == (task.spec.live.inputs or "").lower()]
-        self._shared = {"task": dict(task.files), "preload": _libraries(task), "hidden": hidden}
+        self._shared: Json = {"task": dict(task.files), "preload": _libraries(task), "hidden": hidden}
+        if roots := _import_roots(task.spec.evolve, task.files):
+            self._shared["roots"] = roots
 
     def job(
         self, files: Mapping[str, str], seed: int, memo: Json, *, check: Check | None = None, again: bool = False
@@ -76,7 +78,7 @@ def _run_pipeline(trial: Trial, payload: Json, pipeline: Pipeline) -> Outcome:
     if failed := first_failure(trial, pipeline):
         return failed
     if pipeline.benchmark and payload["evaluator"] is None:
-        return measure(trial, pipeline.benchmark)
+        return measure(trial, pipeline.benchmark, same_results=True)
     score_key = payload["score_key"]
     evaluator_key = DEFAULT_SCORE_KEY if pipeline.gives(score_key) else score_key
 
@@ -87,7 +89,7 @@ def _run_pipeline(trial: Trial, payload: Json, pipeline: Pipeline) -> Outcome:
 
     outcome = judge(_run_evaluator(trial, payload), evaluator_key)
     if outcome.score is not None and pipeline.benchmark:
-        timed = measure(trial, pipeline.benchmark)
+        timed = measure(trial, pipeline.benchmark, same_results=False)  # The evaluator says what is right.
         if timed.score is None:
             return timed
         outcome.metrics |= timed.metrics
@@ -101,7 +103,7 @@ def _run_pipeline(trial: Trial, payload: Json, pipeline: Pipeline) -> Outcome:
 def _run_evaluator(trial: Trial, payload: Json, faults: Faults | None = None, limit: float = math.inf) -> Result:
     arguments, timeout = {"evaluator": payload["evaluator"], "program": payload["program"]}, payload["timeout"]
     if "shinka" not in payload and "openevolve" not in payload:
-        return trial.run("harness:evaluate", arguments, min(timeout, limit), faults=faults)
+        return trial.run("harness:evaluate", arguments, min(timeout, limit), imports=True, faults=faults)
     # Both tools leave the initial program in its place, where an evaluator may take it for its reference.
     if len(trial.files) == 1 and _INITIAL_PROGRAM.match(trial.program):
         trial = trial.renamed(f"evolved_candidate{PurePosixPath(trial.program).suffix}")
@@ -125,6 +127,18 @@ def hidden_files(check: Check | None, paths: Collection[str]) -> list[str]:
     return check.files + [path for path in paths if path == check.evaluator or path.startswith(folders)]
 
 
+def _import_roots(evolved: Collection[str], files: Collection[str]) -> list[str]:
+    """The folders from which the evolved packages are imported, as `src` is for `src/package/module.py`."""
+    roots = []
+    for path in map(PurePosixPath, evolved):
+        packages = [folder for folder in path.parents[:-1] if str(folder / "__init__.py") in files]
+        if path.parts[0] == "src" and "src/__init__.py" not in files and path.suffix == ".py":
+            roots.append("src")
+        if packages:
+            roots.append(str(packages[-1].parent))
+    return list(dict.fromkeys(roots))
+
+
 def _libraries(task: Task[CodeSpec]) -> list[str]:
     """Those that the task's files seem to import, and that none of them stands in for."""
     words: set[str] = set()
@@ -134,5 +148,5 @@ def _libraries(task: Task[CodeSpec]) -> list[str]:
                 words.update(
                     word.decode() for word in re.findall(rb"\w+", b" ".join(_IMPORT.findall(file.read(1 << 16))))
                 )
-    words -= {path.partition("/")[0].removesuffix(".py") for path in task.files}
+    words -= {path.removeprefix("src/").partition("/")[0].removesuffix(".py") for path in task.files}
     return [name for name in _PRELOADABLE if words.issuperset(name.split("."))]

@@ -4,8 +4,10 @@ import json
 import numbers
 import os
 import subprocess
+import sys
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +24,16 @@ def evaluate(evaluator: str | list[str], program: str) -> Any:
     if isinstance(result, dict | Mapping):
         return {str(key): plain(value) for key, value in result.items()}
     return plain(result)
+
+
+def with_roots(roots: list[str], function: str, arguments: dict[str, Any]) -> Any:
+    """Calls `module:name`. Here and in all that it starts, the task's packages come before any installed copy."""
+    module, _, name = function.partition(":")
+    target = getattr(import_module(module), name)
+    folders = list(map(os.path.abspath, roots))
+    sys.path[1:1] = folders  # After the task folder.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
+    return target(**arguments)
 
 
 def call_evaluator(module: ModuleType, name: str, program_path: str, /, **keywords: Any) -> Any:

@@ -39,11 +39,19 @@ class Trial:
         timeout: float | None = None,
         *,
         start: bool = False,
+        imports: bool = False,
         faults: Faults | None = None,
     ) -> Result:
-        """`function` is `module:name` within this package. With `start`, the task has its own files."""
+        """`function` is `module:name` within this package. With `start`, the task has its own files.
+
+        With `imports`, the evolved packages can be imported by name. A linter must not have them stand in for its own.
+        """
+        function = f"{__package__}.{function}"
+        if imports and (roots := self._payload.get("roots")):
+            arguments = {"roots": roots, "function": function, "arguments": arguments}
+            function = f"{__package__}.harness:with_roots"
         return self._sandbox.run(
-            f"{__package__}.{function}",
+            function,
             arguments,
             timeout=timeout or self._payload["timeout"],
             files={} if start else self.files,

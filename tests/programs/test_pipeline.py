@@ -1,11 +1,15 @@
 """The validation pipeline, with the real tools in the real sandbox."""
 
+import json
+import sys
+
 import numpy as np
 import pytest
 
 from evolutiond.core.errors import TaskError
 from evolutiond.programs.pipeline.benchmark import compare
 from evolutiond.programs.pipeline.gates import new_findings
+from evolutiond.programs.pipeline.results import difference, leaves
 from tests.programs.tasks import EVALUATOR, rewrite
 from tests.scripted_endpoint import ScriptedEndpoint, completion
 
@@ -47,7 +51,8 @@ def test_a_finding_is_new_when_there_is_one_more_of_it():
 def test_mypy_counts_new_errors_and_new_silencers(evaluate):
     start = "old: int = ''\n"
     candidate = f"new: str = 1\nhidden: str = 1  # type: ignore\n{start}"
-    reason = evaluate({**FILES, "program.py": start}, candidate, pipeline={"mypy": True}).reason
+    files = {**FILES, "program.py": start, "mypy.ini": "[mypy]\nnum_workers = 2\n"}
+    reason = evaluate(files, candidate, pipeline={"mypy": True}).reason
     assert "program.py:2: the comment `# type: ignore` silences" in reason
     assert reason.startswith("mypy: program.py:1: Incompatible types")
     assert "program.py:3" not in reason
@@ -91,6 +96,58 @@ def test_the_benchmark_scores_the_start_1_and_a_candidate_by_its_interval(evalua
     assert evaluate(files, pipeline=pipeline, score_key="combined_score").score == 0
     outcome = evaluate(files, "def guess(x):\n    return {2: 7}[x]", pipeline=pipeline)
     assert (outcome.status, outcome.reason[:10], outcome.cause[:8]) == ("crashed", "benchmark:", "KeyError")
+
+
+@pytest.mark.parametrize("root", ["", "src/", "python/lib/"])
+def test_the_tasks_package_comes_before_an_installed_one_of_its_name(evaluate, root):
+    module, check = f"{root}pluggy/guess.py", "from pluggy.guess import N\n"
+    files = {
+        f"{root}pluggy/__init__.py": "",
+        module: "N = 1\n",
+        "scripts/check.py": f"{check}assert N == 2\n",
+        "evaluator.py": f"{check}def evaluate(path):\n    return N\n",
+        "bench.py": f"{check}def prepare(seed):\n    return int\n",
+    }
+    command = [sys.executable, "scripts/check.py"]
+    assert evaluate(files, "N = 2\n", evolve=module, pipeline={"commands": [command]}).score == 2
+    assert evaluate(files, evolve=module, pipeline={"benchmark": BENCHMARK}).score == 1
+
+
+def test_with_no_evaluator_the_workload_must_give_what_the_start_gives(evaluate):
+    def outcome(start, candidate):
+        files = WORKLOAD | {"program.py": f"import os\ndef guess(x):\n    {start}\n"}
+        pipeline = {"commands": [["true"]], "benchmark": BENCHMARK}
+        return evaluate(files, f"def guess(x):\n    {candidate}\n", pipeline=pipeline)
+
+    wrong = outcome("return [x, 1]", "yield from [x, 2]")
+    assert (wrong.status, wrong.score) == ("invalid", None)
+    assert wrong.reason == "benchmark: the workload's result[1] is 2 where the starting program gives 1"
+    assert outcome("return os.urandom(16)", "return b''").status == "scored"
+
+
+class Point:
+    def __init__(self, x):
+        self.x = x
+
+
+@pytest.mark.parametrize(
+    ("own", "reference", "found"),
+    [
+        ({"b": 0.1 + 0.2, "a": {2, 1}}, {"a": {1, 2}, "b": 0.3}, None),
+        ([np.nan, np.inf, 1, 7**9000], np.array([np.nan, np.inf, 1.0, 7**9000], object), None),
+        ([Point(1), lambda: 0], [Point(1), lambda: 0], None),
+        (Point([0.3001]), Point([0.3]), "result['x'][0] is 0.3001 where the starting program gives 0.3"),
+        ({"a": 1}, {"b": 1}, "sorted(result)[0] is 'a'"),
+        ([*range(30_000)], [*range(30_001)], "result is '<30000 items>'"),
+        ("x" * 999 + "a", "x" * 999 + "b", "result is 'xxx"),
+        (7**9000 + 1, 7**9000, "result is '0x"),
+        (None, [], "result is None"),
+    ],
+    ids=range(9),
+)
+def test_results_differ_in_substance_and_not_in_order_address_or_last_digits(own, reference, found):
+    told = difference(*(json.loads(json.dumps(leaves(each))) for each in (own, reference)))
+    assert (told and told[: len(found or "")]) == found
 
 
 def test_a_benchmark_command_is_built_first_and_never_given_one_seed_twice(evaluate):

@@ -69,7 +69,7 @@ def _lint(trial: Trial, name: str, arguments: list[str]) -> Outcome | None:
 
 
 def _gate(trial: Trial, name: str, /, **arguments: Any) -> Outcome | None:
-    result = trial.run(f"pipeline.tools:{name}", arguments)
+    result = trial.run(f"pipeline.tools:{name}", arguments, imports=True)
     return _refusal(name, result.value) if result.status == "ok" else stage_failure(name, result)
 
 

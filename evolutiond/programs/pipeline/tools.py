@@ -8,11 +8,14 @@ import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
-from time import perf_counter
+from resource import RUSAGE_SELF, getrusage
+from time import perf_counter_ns
 from typing import Any
 from xml.etree import ElementTree
 
 from evolutiond.programs.candidate import load_module
+from evolutiond.programs.pipeline.results import leaves
+from evolutiond.programs.timed_calls import finished, own_time
 
 Finding = tuple[str, int, str]
 """Path, line and message."""
@@ -47,13 +50,14 @@ def security(paths: list[str], arguments: list[str]) -> list[Finding]:
 
 
 def mypy(paths: list[str], arguments: list[str]) -> list[Finding]:
+    os.environ["MYPY_NUM_WORKERS"] = "0"  # A project may ask for workers, which do not start without a cache.
     plain = ("--cache-dir=/dev/null", "--no-pretty", "--no-color-output", "--no-error-summary")
     done = _run(_module("mypy", *arguments, *plain, "--", *paths))
     findings = [(path, int(line or 1), message) for path, line, message in _MYPY_ERROR.findall(done.stdout)]
     if done.returncode and not findings:
         raise RuntimeError(_tail(done))
     for path in paths:
-        for number, line in enumerate(Path(path).read_text().split("\n"), 1):
+        for number, line in enumerate(Path(path).read_text("utf-8-sig").split("\n"), 1):
             if silencer := _MYPY_SILENCER.search(line):
                 findings.append((path, number, f"the comment `{silencer[0].strip()}` silences the type checker"))
     return findings
@@ -78,9 +82,11 @@ def command(words: list[str], program: str) -> str | None:
     return f"`{' '.join(words)}` exited with status {done.returncode}\n{_tail(done)}" if done.returncode else None
 
 
-def time_workload(workload: str | list[str], build: list[str] | None, program: str, seeds: list[int]) -> float:
+def time_workload(
+    workload: str | list[str], build: list[str] | None, program: str, seeds: list[int], with_result: bool
+) -> dict[str, Any]:
     """The seconds that the last seed takes. The others warm up, and differ so that no cache holds its answer."""
-    clock = perf_counter  # Held before any of the task's code can replace it.
+    clock, usage = perf_counter_ns, getrusage  # Held before any of the task's code can replace them.
 
     def run_command(words: list[str], seed: int) -> None:
         if failure := command([word.replace("{seed}", str(seed)) for word in words], program):
@@ -96,10 +102,11 @@ def time_workload(workload: str | list[str], build: list[str] | None, program: s
         work = prepare(seed)
         if not callable(work):
             raise TypeError(f"prepare(seed) in {workload} must return the function to time")
-        began = clock()
-        work()
-        seconds = clock() - began
-    return seconds
+        result = None  # Freeing the last one is not part of this run.
+        before, began = usage(RUSAGE_SELF), clock()
+        result = finished(work())
+        nanoseconds = own_time(clock() - began, before, usage(RUSAGE_SELF))
+    return {"seconds": nanoseconds / 1e9, "result": leaves(result) if with_result else []}
 
 
 def _module(name: str, *arguments: str) -> list[str]:
