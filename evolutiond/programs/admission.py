@@ -7,6 +7,7 @@ from evolutiond.core.judging import JUDGE
 from evolutiond.core.kind import Task
 from evolutiond.core.spec import Budget
 from evolutiond.core.suggest import task_path
+from evolutiond.documents import decode
 from evolutiond.programs import prompts
 from evolutiond.programs.constants import has_numbers
 from evolutiond.programs.evaluation import hidden_files
@@ -60,10 +61,9 @@ def starting_program(task: Task[CodeSpec], paths: list[str]) -> Program:
         file = task.blobs.path(task.files[path])
         if file.stat().st_size > MAX_FILE_CHARACTERS:
             raise TaskError(f"evolve: {path} is larger than {MAX_FILE_CHARACTERS:,} bytes")
+        decode(data := file.read_bytes(), f"evolve: {path}")  # For its error. A source keeps its BOM.
         try:
-            sources.append(Source(path, file.read_bytes().decode()))
-        except UnicodeDecodeError:
-            raise TaskError(f"evolve: {path} is not UTF-8 text") from None
+            sources.append(Source(path, data.decode()))
         except Refusal as refusal:
             raise TaskError(f"evolve: in {path}, {refusal.detail}") from None
     return Program(sources)
@@ -131,7 +131,8 @@ def _check_llm(task: Task[CodeSpec], spec: CodeSpec, start: Program) -> None:
         try:
             prompts.check_fit(spec, start, endpoint.context_size)
         except Refusal as refusal:
-            raise TaskError(f"evolve: {refusal.detail} of the endpoint {name!r}") from None
+            advice = "put EVOLVE-BLOCK-START and EVOLVE-BLOCK-END comments around only the code that is to change"
+            raise TaskError(f"evolve: {refusal.detail} of the endpoint {name!r}; {advice}") from None
 
 
 def _finite_budget(budget: Budget, uses_llm: bool) -> Budget:

@@ -41,8 +41,7 @@ def write(
     programs = [
         Part(
             Use.RELATIVE if rank else Use.SCORES,
-            f"This program, from generation {record.generation}, scores {record.score!r}.\n"
-            + listing(program, whole=False),
+            f"This program, from generation {record.generation}, scores {record.score!r}.\n" + listing(program),
         )
         for rank, (record, program) in enumerate(best)
     ]

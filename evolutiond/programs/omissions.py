@@ -3,10 +3,11 @@
 import ast
 import re
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 from evolutiond.programs.program import Program
 from evolutiond.programs.source import Source
-from evolutiond.programs.syntax import DEFINITIONS, bound_by
+from evolutiond.programs.syntax import DEFINITIONS, bound_by, canonical
 
 _WORD = re.compile(r"\w+")
 
@@ -54,9 +55,12 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
         needed |= _free_names(nodes)
     if not kept:
         return None
+    given = [node for node in new.body if now.may_change(node.lineno, node.lineno)]
+    if not all(map(is_import, kept)) and all(map(bound_by, given)) and (spliced := _spliced(was, own, now, given)):
+        return spliced
     # What stood before the first statement that the reply gives goes before it again, and the rest after.
-    given = [node.lineno for node in own if bound_by(node) & bound and not _is_import(node)]
-    later = {node for node in kept if given and node.lineno > given[0]}
+    replaced = [node.lineno for node in own if bound_by(node) & bound and not is_import(node)]
+    later = {node for node in kept if replaced and node.lineno > replaced[0]}
     block = now.blocks[0]
     starts = (lines_of(node).start - 1 for node in new.body if not _is_preamble(node))
     start = next((index for index in starts if index in block), block.stop)
@@ -64,17 +68,41 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
     return now.with_blocks([[*lines, "", *_text_of(was, later)[:-1]] if later else lines])
 
 
+def _spliced(was: Source, own: Sequence[ast.stmt], now: Source, given: Sequence[ast.stmt]) -> Source | None:
+    """For a reply that is only some definitions: each takes its namesake's place, and all else stays as it was."""
+    namesakes = {name: node for node in own if not is_import(node) for name in bound_by(node)}
+    names = set().union(*map(bound_by, given))
+    unchanged = {canonical(node) for node in own if bound_by(node) & names}
+    imports: list[ast.stmt] = []
+    waiting: list[ast.stmt] = []  # What is new goes before the next statement that is not.
+    replacements: dict[ast.stmt, list[ast.stmt]] = {}
+    for node in (node for node in given if canonical(node) not in unchanged):
+        (imports if is_import(node) else waiting).append(node)
+        if waiting and (old := next((namesakes[name] for name in sorted(bound_by(node)) if name in namesakes), None)):
+            replacements.setdefault(old, []).extend(waiting)
+            waiting = []
+    if not replacements:
+        return None
+    replacements[next(reversed(replacements))] += waiting
+    lines = was.lines.copy()
+    for old in sorted(replacements, key=lambda node: -node.lineno):
+        lines[lines_of(old).start - 1 : lines_of(old).stop - 1] = _text_of(now, replacements[old])[:-1]
+    top = max((lines_of(node)[-1] for node in takewhile(_is_preamble, own)), default=was.blocks[0].start)
+    lines[top:top] = filter(None, _text_of(now, imports))
+    return was.with_lines(lines)
+
+
 def _text_of(source: Source, nodes: Collection[ast.stmt]) -> list[str]:
     spans = sorted({(lines_of(node).start, lines_of(node).stop) for node in nodes})
     return [line for start, stop in spans for line in [*source.lines[start - 1 : stop - 1], ""]]
 
 
-def _is_import(node: ast.stmt) -> bool:
+def is_import(node: ast.stmt) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
 
 
 def _is_preamble(node: ast.stmt) -> bool:
-    return _is_import(node) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    return is_import(node) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
 def _free_names(statements: Sequence[ast.stmt]) -> set[str]:

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from typing import Literal, NamedTuple
 
 from evolutiond.core.records import GenomeDetail, Json
+from evolutiond.programs.excerpts import excerpt
 from evolutiond.programs.program import Program
 from evolutiond.programs.source import Refusal, fixed_parts
 from evolutiond.programs.spec import CodeSpec
@@ -46,6 +47,8 @@ the lines to put in their place
 _LONGEST_REWRITE = 8000
 # Below this many, an edit is no shorter than the code, and small models fail at its format.
 _SHORTEST_EDIT = 400
+# Beyond this many characters, code that cannot change costs every call more than it tells the model.
+_LONGEST_FIXED_CODE = 16_000
 _FAILURE_TOKENS = 100
 _MOST_REMEMBERED = 3
 _REMEMBERED_CHARACTERS = 600
@@ -170,7 +173,8 @@ def _parts(spec: CodeSpec, brief: Brief, context_size: int) -> list[Part]:
     """
     # Three characters are a token, so a challenge gets a sixth of the context, as does the feedback.
     challenge = brief.challenge[: context_size // 2]
-    program = listing(brief.parent, whole=_has_fixed_code(brief.parent))
+    fixed = min(_LONGEST_FIXED_CODE, 3 * context_size // 2) // len(brief.parent.sources)
+    program = listing(brief.parent, fixed if _has_fixed_code(brief.parent) else None)
     feedback = Part(Use.FEEDBACK, _feedback(spec, brief.record, context_size // 2) if brief.record else "")
     request = [
         Part(Use.CHALLENGE, challenge and f"Take on this challenge, even if the score drops at first: {challenge}"),
@@ -232,10 +236,13 @@ def _has_fixed_code(program: Program) -> bool:
     return any(len(s.blocks) > 1 or any(fixed_parts(s.lines, s.blocks)) for s in program.sources.values())
 
 
-def listing(program: Program, *, whole: bool) -> str:
+def listing(program: Program, fixed: int | None = None) -> str:
+    """The code that may change; or, with the markers, also up to `fixed` characters of each file's other code."""
     listings = []
     for path, source in program.sources.items():
-        text = source.text if whole else source.evolvable_text
+        text = source.evolvable_text if fixed is None else source.text
+        if fixed is not None and len(text) - len(source.evolvable_text) > fixed:
+            text = excerpt(source, program.trees[path], fixed)
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
         language = "python" if source.is_python else path.rpartition(".")[2]
         listings.append(f"{path}\n{fence}{language}\n{text.rstrip()}\n{fence}")
@@ -243,7 +250,7 @@ def listing(program: Program, *, whole: bool) -> str:
 
 
 def _relative(title: str, record: GenomeDetail, program: Program) -> str:
-    return f"{title}. It scores {record.score!r}.\n{listing(program, whole=False)}"
+    return f"{title}. It scores {record.score!r}.\n{listing(program)}"
 
 
 def _scores(record: GenomeDetail) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from evolutiond.programs.source import BOM, Refusal, split_lines
 
@@ -15,6 +16,7 @@ _SEARCH = re.compile(r"(<{3,}) *SEARCH\b.*", re.IGNORECASE)
 _DIVIDER = re.compile(r"={3,}")
 _REPLACE = re.compile(r">{3,} *REPLACE\b.*", re.IGNORECASE)
 _FENCE = re.compile(r"([ \t]*)(`{3,}+|~{3,}+)([^`]*+)")
+_HUNK = re.compile(r"@@(?: |$)")
 _TOP_LEVEL_PYTHON = re.compile(r"(?:async def|def|class|import) \w|from [\w.]+ import |@\w|\w+ = ")
 _WORD = re.compile(r"[\w./+#-]+")
 
@@ -112,7 +114,8 @@ def find_listings(lines: Sequence[str], paths: Collection[str]) -> list[Listing]
             body = [line.removeprefix(opening[1]) for line in lines[opened:index]]
             path = _named_above(lines, opened, paths) or (_named(body[0], paths) if body else None)
             language = _WORD.search(opening[3].lower())
-            listings.append(Listing(path, language[0] if language else "", body))
+            is_diff = any(_HUNK.match(line) for line in body[:5])
+            listings.append(Listing(path, "diff" if is_diff else language[0] if language else "", body))
             opening = None
     # A reply that is code from its first line may close a fence that it never opened.
     stray = opening and not listings and not opening[3].strip() and not "".join(lines[opened:]).strip()
@@ -121,6 +124,29 @@ def find_listings(lines: Sequence[str], paths: Collection[str]) -> list[Listing]
     if len(listings) > MAX_PARTS:
         raise Refusal("too large", f"the reply has more than {MAX_PARTS} code fences")
     return listings
+
+
+def find_hunks(listings: Sequence[Listing], paths: Collection[str]) -> list[Edit]:
+    """The hunks of unified diffs, as edits. Models miscount, so line numbers are ignored."""
+    edits: list[Edit] = []
+    for listing in (each for each in listings if each.language in ("diff", "patch")):
+        path = listing.path
+        hunks: list[tuple[str | None, list[str]]] = [(path, [])]
+        for line, following in pairwise([*listing.lines, ""]):
+            if line.startswith("+++ ") and not hunks[-1][1]:
+                path = _named(line.replace(" b/", " "), paths)
+            elif line[:1] in ("", " ", "-", "+") and not (line.startswith("--- ") and following.startswith("+++ ")):
+                hunks[-1][1].append(line)
+            elif not line.startswith("\\"):  # That only says that no newline ends the file.
+                hunks.append((path, []))
+        edits += [
+            Edit(path, *([line[1:] for line in hunk if not line.startswith(sign)] for sign in "+-"))
+            for path, hunk in hunks
+            if any(line.startswith(("+", "-")) for line in hunk)
+        ]
+    if len(edits) > MAX_PARTS:
+        raise Refusal("too large", f"the reply has more than {MAX_PARTS} edits")
+    return edits
 
 
 def find_unfenced_python(lines: Sequence[str]) -> list[Listing]:

@@ -1,5 +1,7 @@
 """What the report says about a code experiment."""
 
+from collections.abc import Iterator
+
 from evolutiond.core.panels import Bars, Panel, Table
 from evolutiond.core.records import Json
 from evolutiond.programs.context import START, Context
@@ -7,6 +9,7 @@ from evolutiond.programs.final import Champion, champion, held_back_gain
 from evolutiond.programs.outcome import Outcome
 from evolutiond.programs.peers.openevolve import AVERAGED, SCORE
 from evolutiond.programs.pipeline.resilience import resilience_rows
+from evolutiond.programs.pipeline.spec import SPEEDUP
 
 
 def write_report(context: Context, stopped_by: str | None = None) -> None:
@@ -86,12 +89,20 @@ def _score(outcome: Outcome | None) -> float | None:
     return outcome.score if outcome else None
 
 
+def _why_not(context: Context) -> Iterator[str]:
+    spec, state = context.spec, context.state
+    if state.failures:
+        yield f"{state.failures} failed, the last with: {state.defects[-1].rstrip('.')}."
+    if spec.score_key == SPEEDUP and "llm" not in (spec.operators or ()):
+        yield "Without an LLM endpoint the changes are small and random, and seldom make code faster."
+
+
 def _verdict(context: Context, crowned: Champion | None) -> str:
     spec, title = context.spec, context.state.title
     if crowned is None or title.leader is None:
         return "No program passed its evaluation."
     if title.leader.id == START:
-        return "No candidate beat the starting program."
+        return " ".join(["No candidate beat the starting program.", *_why_not(context)])
     best, baseline = spec.merit(title.leader.merit), title.baseline
     digits = next((n for n in range(6, 17) if baseline is None or f"{best:.{n}g}" != f"{baseline:.{n}g}"), 17)
     start = "failed" if baseline is None else f"scores {baseline:.{digits}g}"

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 from pygments.lexers import find_lexer_class_for_filename
 
-from evolutiond.programs.edits import common_indent, reindent, trimmed
+from evolutiond.programs.edits import apply_edits, common_indent, reindent, trimmed
+from evolutiond.programs.excerpts import GAP
 from evolutiond.programs.omissions import lines_of, with_omissions_restored
 from evolutiond.programs.program import Program
-from evolutiond.programs.replies import Listing, find_unfenced_python
+from evolutiond.programs.replies import Listing, find_hunks, find_unfenced_python
 from evolutiond.programs.source import Refusal, Source, fixed_parts, join_lines, marked_blocks, marker
 from evolutiond.programs.syntax import canonical, parse_or_none
 
@@ -24,6 +26,8 @@ def apply_listings(parent: Program, listings: Sequence[Listing]) -> Program:
     for listing in listings:
         if source := _owner(parent, listing):
             offers.setdefault(source.path, []).append(listing)
+    if not offers and (hunks := find_hunks(listings, parent.sources)):
+        return apply_edits(parent, hunks)
     if not offers:
         raise Refusal("no edit", "the reply holds neither a SEARCH/REPLACE edit nor new code in a fence")
     child = parent.with_sources(_rewritten(parent.sources[path], offered) for path, offered in offers.items())
@@ -32,6 +36,8 @@ def apply_listings(parent: Program, listings: Sequence[Listing]) -> Program:
 
 def apply_bare_code(parent: Program, lines: Sequence[str]) -> Program:
     """A reply with no fence counts only where it is plainly code: all of it, or whole functions amid prose."""
+    if any(line.startswith("@@ ") for line in lines):
+        return apply_listings(parent, [Listing(None, "diff", list(lines))])
     whole = Listing(None, "", list(lines))
     if _is_code(parent, whole):
         return apply_listings(parent, [whole])
@@ -110,7 +116,7 @@ def _rewritten(source: Source, offers: Sequence[Listing]) -> Source:
     if not source.marked:
         return source.with_lines(lines)
     blocks = marked_blocks(lines)
-    if blocks and any(fixed_parts(lines, blocks)):
+    if blocks and not _only_quotes_fixed_code(source, lines, blocks):
         return source.with_lines(lines)
     contents = [lines[block.start : block.stop] for block in blocks] or [_without_fixed_code(source, lines)]
     if len(contents) != len(source.blocks):
@@ -121,6 +127,13 @@ def _rewritten(source: Source, offers: Sequence[Listing]) -> Source:
             for block, content in zip(source.blocks, contents, strict=True)
         ]
     )
+
+
+def _only_quotes_fixed_code(source: Source, lines: Sequence[str], blocks: Sequence[range]) -> bool:
+    """As does a reply that repeats an excerpt, or leaves out what it has not changed."""
+    remaining = chain.from_iterable(fixed_parts(source.lines, source.blocks))
+    quoted = chain.from_iterable(fixed_parts(lines, blocks))
+    return all(line in remaining for line in quoted if not GAP.search(line))
 
 
 def _without_fixed_code(source: Source, lines: Sequence[str]) -> list[str]:
@@ -145,10 +158,15 @@ def _outer_names(source: Source, lines: Sequence[str]) -> frozenset[str]:
 
 
 def _without_opening(lines: Sequence[str], opening: Sequence[str]) -> list[str]:
+    """Less any run of fixed lines that leads up to the block, such as the head of its function or class."""
     filled = [index for index, line in enumerate(lines) if line.strip()][: len(opening)]
-    repeated = opening and [lines[index].rstrip() for index in filled] == opening
-    # A lone closing bracket is as likely to be the block's own.
-    return list(lines[filled[-1] + 1 :] if repeated and any(map(str.isalnum, "".join(opening))) else lines)
+    given = [lines[index].rstrip() for index in filled]
+    for count in range(len(given), 0, -1):
+        repeated = given[0] == opening[-count] and given[:count] == opening[-count:]
+        # A lone closing bracket is as likely to be the block's own.
+        if repeated and any(map(str.isalnum, "".join(given[:count]))):
+            return list(lines[filled[count - 1] + 1 :])
+    return list(lines)
 
 
 def _without_repeated_statements(source: Source, lines: list[str]) -> list[str]:

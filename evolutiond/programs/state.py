@@ -99,6 +99,8 @@ class SearchState(EvolverState):
     """Drawn, and waiting for its resource."""
     yields: dict[str, Yield] = {}
     advice: Advice | None = None
+    failures: int = 0
+    """Candidates that got no score, other than duplicates."""
     defects: list[str] = []
     opening_failures: list[str] | None = []
     """The cause of each failure, until a candidate is scored or the experiment has paused for them."""

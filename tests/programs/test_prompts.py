@@ -109,3 +109,17 @@ def test_the_call_for_a_challenge_shows_the_history_that_fits():
 )
 def test_a_challenge_is_the_prose_of_the_reply(content, challenge):
     assert challenge_prompt.read(Reply(content, "stop", 1, 1, False, 0)) == challenge
+
+
+@pytest.mark.parametrize("size", [1500, 200_000])
+def test_of_a_long_module_only_what_bears_on_the_block_is_shown(size):
+    padding = "".join(f"def other_{number}():\n    return {number}\n" for number in range(400))
+    block = "class Holder:\n    # EVOLVE-BLOCK-START\n    value = helper()\n    # EVOLVE-BLOCK-END\n"
+    parts = ["import os\n", "def helper():\n    return 1\n", block, "def caller():\n    return Holder.value\n"]
+
+    def shown(path):
+        return text_of(write(SPEC, Brief("edit", Program.from_files({path: padding.join(parts)})), size))
+
+    assert "... (800 lines not shown)\n".join(parts) in shown("p.py")
+    assert f"return 399\n{block}def other_0" in shown("p.txt")
+    assert "other_200" not in shown("p.txt")

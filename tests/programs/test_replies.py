@@ -40,7 +40,17 @@ def cause_of(*arguments, **options):
 
 EDIT = edit("    rate = 4", "    rate = 7")
 DRAFT = edit("    rate = 4", "    rate = 0")
+DIFF = (
+    "--- a/toll.py\n+++ b/toll.py\n@@ -60,2 +60,9 @@\n def toll(km):\n-    rate = 4\n+    rate = 7\n     if km < 1:\n"
+)
 GOOD = {
+    "unified diff": fence(f"diff --git a/toll.py b/toll.py\n{DIFF}", "diff"),
+    "diff without headers": fence(" def toll(km):\n-    rate = 4\n+    rate = 7\n", "diff"),
+    "diff called Python": fence(DIFF),
+    "diff amid prose": f"Raise it.\n\n{DIFF}\nThat is all.",
+    "draft as a diff, then the code": fence(DIFF.replace("7", "0"), "diff") + fence(NEW_BLOCK),
+    "file with fixed code left out": fence(HEAD + NEW_BLOCK + "# EVOLVE-BLOCK-END\n"),
+    "excerpt": fence(CHILD.replace("LIMIT = 9", "# ... (3 lines not shown)")),
     "edit": EDIT,
     "edit amid prose": f"Raise it.\n{fence(EDIT, 'diff')}Done.",
     "CRLF and BOM": "\ufeff" + EDIT.replace("\n", "\r\n"),
@@ -91,7 +101,8 @@ BAD = {
     "marker removed": (edit("    return rate * km\n# EVOLVE-BLOCK-END", "    return km"), "outside the block"),
     "markers added": (edit("    rate = 4", "# EVOLVE-BLOCK-END\n# EVOLVE-BLOCK-START"), "outside the block"),
     "file with fixed code changed": (fence(CHILD.replace("min(", "max(")), "outside the block"),
-    "file with fixed code dropped": (fence(HEAD + NEW_BLOCK + "# EVOLVE-BLOCK-END\n"), "outside the block"),
+    "diff of fixed code": (fence("@@ -3 +3 @@\n-LIMIT = 9\n+LIMIT = 99\n", "diff"), "outside the block"),
+    "diff of other code": (fence(DIFF.replace("-    rate = 4", "-    rate = 5"), "diff"), "no match"),
     "unmarked file with a function changed": (fence(UNMARKED_CHILD.replace("min(", "max(")), "outside the block"),
     "unmarked file with a constant changed": (fence(UNMARKED_CHILD.replace("= 9", "= 99")), "outside the block"),
     "open fence": (f"```python\n{NEW_BLOCK}", "truncated"),
@@ -118,7 +129,7 @@ BAD = {
     "flood of edits": (EDIT * 5000, "too large"),
     "flood of tags": ("<think>" * 100_000, "empty"),
     "flood of tildes": ("~" * 500_000 + "`", "no edit"),
-    "unified diff": (fence(" def toll(km):\n-    rate = 4\n+    rate = 7\n", "diff"), "no edit"),
+    "flood of hunks": (DIFF * 5000, "too large"),
     "flood of backticks": ("`" * 500_000 + " a`", "no edit"),
 }
 
@@ -185,8 +196,9 @@ def test_code_may_hold_what_looks_like_a_tag_a_fence_or_a_divider():
 
 def test_a_block_within_a_function_gets_its_indent():
     parent = "def f(x):\n    # EVOLVE-BLOCK-START\n    y = x\n    # EVOLVE-BLOCK-END\n    return y\n"
-    for code in ("y = 2 * x\n", "def f(x):\n    y = 2 * x\n    return y\n"):
-        assert child_of(fence(code), parent) == parent.replace("y = x", "y = 2 * x")
+    for module in (parent, f"import os\n\n{parent}\ndef g():\n    pass\n"):
+        for code in ("y = 2 * x\n", "def f(x):\n    y = 2 * x\n    return y\n"):
+            assert child_of(fence(code), module) == module.replace("y = x", "y = 2 * x")
 
 
 def test_several_blocks_need_their_markers():
@@ -210,7 +222,8 @@ def test_several_files():
     parent = Program.from_files({"a.py": "def a():\n    return 1\n", "lib/b.py": "def b():\n    return 1\n"})
     changed_b = {**parent.files, "lib/b.py": "def b():\n    return 2\n"}
     change = edit("    return 1", "    return 2")
-    for reply in (f"**lib/b.py**\n{change}", f"In `b.py`:\n\n{fence(change)}", fence(changed_b["lib/b.py"])):
+    diff = "--- a/lib/b.py\n+++ b/lib/b.py\n@@ -2 +2 @@\n-    return 1\n+    return 2\n"
+    for reply in (f"**lib/b.py**\n{change}", f"In `b.py`:\n\n{fence(change)}", fence(changed_b["lib/b.py"]), diff):
         assert read_reply(parent, reply, "stop").files == changed_b
     both = read_reply(parent, f"a.py\n{change}lib/b.py\n{change}", "stop")
     assert all("return 2" in text for text in both.files.values())
@@ -218,9 +231,15 @@ def test_several_files():
         read_reply(parent, change, "stop")
 
 
-MODULE = """import math
+MODULE = """'Tolls.'
+from __future__ import annotations
+import math
 import os
 
+__all__ = ["toll"]
+if os.name:
+    pass
+# Per kilometre.
 RATE = 4
 
 
@@ -242,10 +261,18 @@ def rewritten_module(code, entries=("toll", "bill")):
     return read_reply(parent, fence(code), "stop").files["toll.py"]
 
 
-def test_a_rewrite_of_one_function_keeps_what_it_and_the_evaluator_need():
+def test_a_rewrite_of_some_functions_changes_nothing_else():
     child = rewritten_module("def toll(km):\n    return 2 * round_up(km)\n")
-    expected = MODULE.replace("import os\n", "").replace("return round_up", "return 2 * round_up")
-    assert child.split() == expected.split()
+    assert child == MODULE.replace("return round_up", "return 2 * round_up")
+    new = "TWO = 2\n\ndef bill(km):\n    return toll(km) + TWO"
+    child = rewritten_module(f"import math\nimport sys\n{new}\nRATE = 5\n")
+    expected = MODULE.replace("import os\n", "import os\nimport sys\n").replace("= 4", "= 5")
+    assert child == expected.replace("def bill(km):\n    return toll(km) + 1", new)
+
+
+def test_a_rewrite_of_a_whole_program_keeps_only_what_it_and_the_evaluator_need():
+    child = rewritten_module("def toll(km):\n    return math.floor(km)\nprint(1)\n")
+    assert re.findall(r"(?m)^\S+ ?\w*", child) == ["import math", "def toll", "print(1)", "def bill"]
 
 
 @pytest.mark.parametrize(
