@@ -4,7 +4,7 @@ import ctypes
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -36,7 +36,11 @@ def adopt_orphans() -> None:
 
 
 def descendants(root: int) -> Iterator[int]:
-    pending = children(root)
+    return families(children(root))
+
+
+def families(heads: Iterable[int]) -> Iterator[int]:
+    pending = list(heads)
     while pending:
         pid = pending.pop()
         pending += children(pid)
@@ -66,9 +70,9 @@ def _read(path: str) -> bytes:
         os.close(descriptor)
 
 
-def kill_descendants(root: int) -> None:
+def kill_descendants(root: int, found: Iterable[int] | None = None) -> None:
     """One sweep below `root`, which must lead a session. Killing whole groups outruns processes that keep forking."""
-    for pid in descendants(root):
+    for pid in descendants(root) if found is None else found:
         with suppress(ProcessLookupError, PermissionError):
             group = os.getpgid(pid)
             if group not in (root, 0):

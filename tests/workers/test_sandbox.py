@@ -1,6 +1,8 @@
 """The sandbox's interface and settings."""
 
 import math
+import os
+import resource
 import shutil
 import sys
 import tempfile
@@ -65,6 +67,37 @@ def test_an_exception_comes_with_its_traceback_and_output(sandbox):
 
 def test_a_signal_is_named(sandbox):
     assert "SIGSEGV" in execute(sandbox, "import ctypes; ctypes.string_at(0)").reason
+
+
+def test_a_crash_starts_no_crash_reporter(sandbox):
+    """The kernel ignores a limit of 0 where dumps are piped to one."""
+    if resource.getrlimit(resource.RLIMIT_CORE)[1] == 0:
+        pytest.skip("the limit cannot be raised")
+    assert execute(sandbox, "import resource; result = resource.getrlimit(resource.RLIMIT_CORE)[0]").value == 1
+
+
+@pytest.mark.parametrize("command", ["make", "git init"])
+def test_build_tools_work(sandbox, command):
+    if not shutil.which(command.split()[0], path=os.defpath):
+        pytest.skip("it is not installed")
+    code = f"subprocess.run({command.split()}, check=True)"
+    result = execute(sandbox, code, files={"Makefile": "all:\n\ttouch made\n"})
+    assert result.status == "ok", result.output
+
+
+def test_a_signal_does_not_repeat_a_call_that_the_warden_has_made(sandbox):
+    from seccompy import FilterFlag, flag_supported
+
+    if not flag_supported(FilterFlag.NEW_LISTENER | FilterFlag.WAIT_KILLABLE_RECV):
+        pytest.skip("it needs Linux 5.19")
+    code = """
+signal.signal(signal.SIGALRM, lambda *_: None); signal.siginterrupt(signal.SIGALRM, False)
+signal.setitimer(signal.ITIMER_REAL, .0005, .0005)
+for _ in range(200): os.close(os.open('/dev/shm/a', os.O_RDWR | os.O_CREAT | os.O_EXCL)); os.unlink('/dev/shm/a')
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    result = execute(sandbox, code, 120)
+    assert result.status == "ok", result.reason
 
 
 def test_stray_writes_to_the_result_stream_are_a_crash(sandbox):

@@ -11,6 +11,14 @@ from tests.support.daemon import eventually
 from tests.workers.waiting import gone
 
 PYPROJECT = Path(__file__).parents[2] / "pyproject.toml"
+WITHOUT_ITS_FIRST_THREAD = """
+import _thread, ctypes, platform
+def eat():
+    while Path('/proc/self/statm').read_text().split()[1] != '0': time.sleep(.01)
+    kept = b'x' * (300 << 20); time.sleep(60)
+_thread.start_new_thread(eat, ())
+ctypes.CDLL(None).syscall({'x86_64': 60, 'aarch64': 93}[platform.machine()], 0)
+"""
 
 
 def refused(result):
@@ -47,6 +55,7 @@ time.sleep(.1)
     [
         ("kept = b'x' * (300 << 20)", "memory_mb"),
         ("os.fork(); os.fork(); kept = b'x' * (80 << 20)", "memory_mb"),
+        (WITHOUT_ITS_FIRST_THREAD, "memory_mb"),
         ("for _ in range(6): os.fork()", "processes"),
         ("import _thread\nfor _ in range(50): _thread.start_new_thread(time.sleep, (60,))", "processes"),
         ("Path('big').write_bytes(bytes(3 << 20))", "file_mb"),
@@ -61,6 +70,14 @@ def test_a_limit_ends_the_run_and_is_named(host, code, setting):
     assert f"sandbox.{setting}" in result.reason
     assert len(result.output) <= 16_000
     assert host.call("count").value == 1
+
+
+def test_a_process_cannot_hide_its_open_files_from_the_disk_limit(host):
+    hide = "import ctypes; PR_SET_DUMPABLE = 4; ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)"
+    result = host.execute(
+        f"{hide}\nfor n in range(12): os.write(os.memfd_create('m'), b'x' * (1 << 20))\ntime.sleep(60)"
+    )
+    assert (result.status, "disk limit" in result.reason) == ("crashed", True)
 
 
 def test_reserved_and_shared_memory_count_for_what_is_resident(host):
@@ -142,6 +159,7 @@ def test_cannot_signal_or_limit_other_processes(host):
 
 
 def test_has_no_capabilities(host):
+    assert refused(host.execute("os.setuid(12345)"))
     assert "CapPrm:\t0000000000000000" in host.execute("result = Path('/proc/self/status').read_text()").value
     after_exec = host.execute("os.execvp('grep', ['grep', 'CapPrm', '/proc/self/status'])")
     assert after_exec.output == "CapPrm:\t0000000000000000\n"
@@ -158,6 +176,23 @@ def test_leaves_nothing_for_the_next_run(host):
     look = "result = [p.exists() for p in places], sorted(os.listdir()), Path('data.txt').read_text()"
     assert host.execute(places + look).value == [[False] * 5, ["data.txt", "probes.py"], "original"]
     assert "FileNotFoundError" in host.execute(f"open('/dev/shm/{name}', 'r+')").reason
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "os.chmod(home, 0)",
+        "os.utime(home, (5, 5))",
+        "os.rmdir(home); os.symlink('task', home)",
+        "for n in range(60): Path(home, f'{n:0200}').touch()",
+    ],
+)
+def test_the_next_run_gets_its_folders_as_new(host, change):
+    home = "home = os.environ['HOME']\n"
+    look = home + "s = os.lstat(home); result = s.st_mode, s.st_blocks, s.st_mtime > 5, os.listdir(home)"
+    before = host.execute(look).value
+    assert host.execute(home + change).status == "ok"
+    assert host.execute(look).value == before
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

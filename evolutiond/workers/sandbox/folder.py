@@ -25,6 +25,7 @@ class Folder:
         self.task = self.writable / "task"
         self.home = self.writable / "home"
         self.temporary = self.writable / "tmp"
+        self._as_made: dict[str, tuple[int, int]] = {}
 
     def create(self, *, with_bindings: bool = False) -> None:
         """Another interpreter lacks the pure-Python bindings with which the fork parent confines itself."""
@@ -34,11 +35,7 @@ class Folder:
         for name in ("landlockpy", "seccompy") if with_bindings else ():
             if (found := find_spec(name)) and found.origin:
                 (self.library / name).symlink_to(Path(found.origin).parent)
-        self.make_empty_folders()
-
-    def make_empty_folders(self) -> None:
-        for folder in (self.task, self.home, self.temporary):
-            folder.mkdir()
+        self.reset()
 
     def copy_task(self, source: str, files: Mapping[str, str], hidden: Collection[str]) -> int:
         """Returns the bytes that the copy takes."""
@@ -68,11 +65,19 @@ class Folder:
         return total
 
     def reset(self) -> None:
-        for folder in (self.writable, self.shared_memory):
-            with os.scandir(folder) as entries:
-                for entry in list(entries):
-                    _remove(entry.path, entry.is_dir(follow_symlinks=False))
-        self.make_empty_folders()
+        """Making and removing folders is slow, so the run's three stay unless it has changed or enlarged them."""
+        _empty(self.shared_memory)
+        missing = {str(self.task), str(self.home), str(self.temporary)}
+        for entry in list(os.scandir(self.writable)):
+            if self._as_made.get(entry.path) == _shape(entry.path):
+                _empty(entry.path)
+                os.utime(entry.path)
+                missing.remove(entry.path)
+            else:
+                _remove(entry.path, entry.is_dir(follow_symlinks=False))
+        for path in missing:
+            os.mkdir(path)  # noqa: PTH102
+            self._as_made[path] = _shape(path)
 
     def delete(self) -> None:
         if self.root.exists():
@@ -100,6 +105,16 @@ def _walk(folder: str, prefix: str, skipped: Collection[str]) -> Iterator[tuple[
                 yield name, entry
                 if entry.is_dir():
                     yield from _walk(entry.path, f"{name}/", skipped)
+
+
+def _shape(path: str) -> tuple[int, int]:
+    status = os.lstat(path)
+    return status.st_mode, status.st_blocks
+
+
+def _empty(folder: str | Path) -> None:
+    for entry in list(os.scandir(folder)):
+        _remove(entry.path, entry.is_dir(follow_symlinks=False))
 
 
 def _remove(path: str, is_folder: bool) -> None:

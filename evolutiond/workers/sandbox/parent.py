@@ -67,7 +67,9 @@ def main(policy: Policy, folder: Folder, control: socket.socket) -> None:
 
 
 def _set_limits(policy: Policy) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # The daemon's own limit is 0.
+        # At 0 the kernel still starts the host's crash reporter and pipes the dump to it. At 1 it does neither.
+        resource.setrlimit(resource.RLIMIT_CORE, (1, 1))
     with suppress(ValueError):  # The daemon's own limit is lower still.
         resource.setrlimit(resource.RLIMIT_FSIZE, (policy.file_mb * MEGABYTE,) * 2)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)

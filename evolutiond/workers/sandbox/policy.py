@@ -120,6 +120,7 @@ def make_environment(settings: SandboxSettings, python: str | None) -> dict[str,
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONUTF8": "1",
         "MPLBACKEND": "Agg",
+        "GIT_CONFIG_NOSYSTEM": "1",  # It may hold credentials, and git gives up if it cannot read it.
         **{f"{pool}_NUM_THREADS": str(settings.threads) for pool in _THREAD_POOLS},
         **{name: os.environ[name] for name in inherited if name in os.environ},
     }

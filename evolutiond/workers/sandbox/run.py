@@ -6,13 +6,14 @@ import signal
 import socket
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import psutil
 
-from evolutiond.workers.processes import children, descendants, describe_exit
+from evolutiond.workers.processes import children, descendants, describe_exit, families, kill_descendants
 from evolutiond.workers.sandbox.folder import Folder
 from evolutiond.workers.sandbox.policy import MEGABYTE, Policy
 
@@ -104,11 +105,14 @@ class Run:
         self._next_check = time.monotonic() + CHECK_SECONDS
         return breach
 
-    def has_detached_processes(self) -> bool:
-        first, *orphans = children(self._fork_parent) or [self._fork_parent]
+    def kill(self) -> bool:
+        """One sweep. Returns whether it met processes that had left the run's family or its session."""
+        heads = children(self._fork_parent)
+        found, detached = list(families(heads)), len(heads) > 1
         with suppress(ProcessLookupError):
-            return bool(orphans) or any(os.getsid(pid) != first for pid in descendants(first))
-        return False
+            detached = detached or any(os.getsid(pid) != heads[0] for pid in found[1:])
+        kill_descendants(self._fork_parent, found)
+        return detached
 
     def _measure(self) -> str | None:
         policy = self._policy
@@ -118,7 +122,10 @@ class Run:
             with suppress(psutil.Error):
                 process = psutil.Process(pid)
                 threads += process.num_threads()
-                resident[process] = process.memory_info().rss
+                if not (size := process.memory_info().rss):  # Its first thread has ended; others may go on.
+                    process = psutil.Process(next((each.id for each in process.threads() if each.id != pid), pid))
+                    size = process.memory_info().rss
+                resident[process] = size
         if max(threads, len(pids)) > policy.processes:
             return f"passed the process limit of {policy.processes} processes and threads (sandbox.processes)"
         limit = policy.memory_mb * MEGABYTE
@@ -127,9 +134,10 @@ class Run:
             return f"passed the memory limit of {policy.memory_mb} MB (sandbox.memory_mb)"
         if (started := time.monotonic()) >= self._next_disk_check:
             try:
-                written = self._folder.bytes_used() + _unlinked_bytes(pids) - self.task_bytes
+                unlinked = _unlinked_bytes(resident, confined=bool(policy.landlock_abi))
+                written = self._folder.bytes_used() + unlinked - self.task_bytes
             except OSError as error:
-                return f"made a folder that the disk limit cannot measure ({error.strerror})"
+                return f"made a folder or a process that the disk limit cannot measure ({error.strerror})"
             now = time.monotonic()
             self._next_disk_check = now + max(_DISK_CHECK_SECONDS, 10 * (now - started))
             if written > policy.disk_mb * MEGABYTE:
@@ -150,14 +158,18 @@ def _share(process: psutil.Process, resident: int) -> int:
         return resident
 
 
-def _unlinked_bytes(pids: list[int]) -> int:
-    """Open files that no folder lists: temporary and in-memory ones."""
+def _unlinked_bytes(processes: Iterable[psutil.Process], *, confined: bool) -> int:
+    """Open files that no folder lists: temporary and in-memory ones. Raises if a confined process hides its own."""
     sizes = {}
-    for pid in pids:
-        with suppress(OSError):
-            for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-                with suppress(OSError):
-                    file = descriptor.stat()
-                    if stat.S_ISREG(file.st_mode) and not file.st_nlink:
-                        sizes[file.st_dev, file.st_ino] = file.st_blocks * 512
+    for process in processes:
+        with suppress(FileNotFoundError, ProcessLookupError, psutil.Error):
+            try:
+                for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+                    with suppress(FileNotFoundError):
+                        file = descriptor.stat()
+                        if stat.S_ISREG(file.st_mode) and not file.st_nlink:
+                            sizes[file.st_dev, file.st_ino] = file.st_blocks * 512
+            except PermissionError:
+                if confined and process.memory_info().rss:  # One that is ending is closed to view too.
+                    raise
     return sum(sizes.values())

@@ -7,7 +7,7 @@ import socket
 import termios
 from contextlib import suppress
 
-from seccompy import Action, ArgCmp, CmpOp, Filter, FilterFlag, syscall_nr
+from seccompy import Action, ArgCmp, CmpOp, Filter, FilterFlag, flag_supported, syscall_nr
 from seccompy.notify import Listener
 
 from evolutiond.workers.sandbox import gpu
@@ -15,17 +15,19 @@ from evolutiond.workers.sandbox.policy import Policy, has_unix_sockets
 
 # Left out on purpose: mounts and namespaces, ptrace, io_uring, bpf, keyrings, inotify, System V and POSIX queues and
 # segments (they outlive a process), and clone3 and openat2 (a filter cannot see their flags; libc falls back).
+# Without capabilities the setuid family gives no new identity, and `make` calls it for every command.
 _ALLOWED = """
     read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek sendfile splice tee copy_file_range
     open openat creat close close_range dup dup2 dup3 pipe pipe2 fcntl ioctl flock fsync fdatasync fadvise64 ftruncate
     stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink readlinkat getdents64
     getcwd chdir fchdir mkdir mkdirat rmdir rename renameat renameat2 link linkat symlink symlinkat unlink unlinkat
-    mknodat umask truncate chmod fchmod fchmodat utimensat chown fchown lchown fchownat
+    mknod mknodat umask truncate chmod fchmod fchmodat utimensat chown fchown lchown fchownat
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr
     brk mmap munmap mremap mprotect madvise msync mincore mlock munlock membarrier memfd_create
     mbind get_mempolicy set_mempolicy
     clone fork vfork execve execveat exit exit_group wait4 waitid pidfd_open setsid setpgid getsid getpgid getpgrp
     getpid getppid gettid getuid geteuid getgid getegid getresuid getresgid getgroups capget prctl arch_prctl
+    setuid setgid setreuid setregid setresuid setresgid
     futex set_robust_list set_tid_address rseq restart_syscall getrlimit setrlimit prlimit64 getrusage times
     sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_getscheduler sched_get_priority_max
     sched_get_priority_min getpriority setpriority getcpu uname sysinfo getrandom
@@ -47,7 +49,10 @@ _IOCTLS = (termios.TCGETS, termios.FIONREAD, termios.FIONBIO, termios.FIOCLEX, t
 
 def install_filter(policy: Policy) -> Listener:
     """Returns the listener on which the broker receives the calls that it decides."""
-    rules = Filter(Action.ERRNO | errno.ENOSYS, flags=FilterFlag.NEW_LISTENER)
+    flags = FilterFlag.NEW_LISTENER
+    if flag_supported(flags | FilterFlag.WAIT_KILLABLE_RECV):  # Or a signal restarts a call that the broker has done.
+        flags |= FilterFlag.WAIT_KILLABLE_RECV
+    rules = Filter(Action.ERRNO | errno.ENOSYS, flags=flags)
     # For each call, the first rule that matches decides.
     _guard_files(rules, policy)
     _guard_processes(rules, policy)

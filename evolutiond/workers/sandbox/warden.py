@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 _START_SECONDS = 30
 _IMPORT_SECONDS = 120
 _IDLE_SECONDS = 0.5
+_SWEEP_SECONDS = 0.005
 
 
 class ForkParent:
@@ -113,9 +114,9 @@ class Warden:
         if run.answer is None and not self._parent.alive:  # It took the run with it, so nothing is known of that.
             raise OSError(f"its fork parent {describe_exit(self._parent.process.wait())}")
         reply = {"answer": run.answer, "failure": failure, "seconds": time.monotonic() - started}
-        lasts = request["lasting"] and run.answer is not None
-        reply["detached"] = not lasts and run.has_detached_processes()
-        return {**reply, "output": run.output() if lasts else self._end(run)}
+        if request["lasting"] and run.answer is not None:
+            return {**reply, "output": run.output(), "detached": False}
+        return {**reply, **self._end(run)}
 
     def _preload_clock_library(self) -> None:
         """It stays in the fork parent, and does nothing in runs that do not ask for it."""
@@ -194,20 +195,21 @@ class Warden:
             elif not parent.alive:
                 run.exit_code = -signal.SIGKILL
 
-    def _end(self, run: Run) -> str:
-        """Returns the run's output, once the last of its processes is gone."""
-        parent = self._parent
+    def _end(self, run: Run) -> Message:
+        """Returns its part of the reply, once the last of the run's processes is gone."""
+        parent, detached = self._parent, run.kill()
         while parent.alive and {"all_reaped": True} not in parent.channel.inbox:
-            if not parent.channel.inbox or not ready([parent.channel.fileno()], 0.001):
+            if ready([parent.channel.fileno()], _SWEEP_SECONDS):
+                parent.read()
+            else:
                 kill_descendants(parent.process.pid)
-            parent.read(0.002)
         if not parent.alive:
             kill_and_reap_descendants()
         parent.channel.inbox.clear()
         output = run.output()
         run.close()
         self._run = None
-        return output
+        return {"output": output, "detached": detached}
 
 
 def main(policy: Policy, folder: Folder, connection: socket.socket) -> None:
