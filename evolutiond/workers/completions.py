@@ -22,6 +22,10 @@ _STATUS_OF_ERROR = {
     "rate_limit_exceeded": 429,
     "invalid_request_error": 400,
 }
+_BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource")
+"""Finish reasons with which OpenRouter, vLLM and DeepSeek hand over half a reply."""
+_FINISH_REASONS = {"model_length": "length", "model_context_window_exceeded": "length"}
+_FILTERED = Reply("", "content_filter", 0, 0, tokens_estimated=False, cost=0)
 
 
 class Failure(Exception):
@@ -40,20 +44,25 @@ def read_reply(response: Response, messages: Sequence[Json], endpoint: EndpointS
         document = {}
     choice = _first(document.get("choices"))
     error = document.get("error") or choice.get("error")
-    failed = error or choice.get("finish_reason") == "error"
+    finish_reason = _text(choice.get("finish_reason")) or "stop"
+    if _is_filtered(_first(error)):
+        return _FILTERED
+    failed = error or finish_reason in _BROKEN_OFF
     if failed or response.status != 200 or not {"message", "finish_reason"} & choice.keys():
         raise _failure(response, error or document)
 
     message, usage = _first(choice.get("message")), _first(document.get("usage"))
-    content = _text(message.get("content"))
+    content = _text(message.get("content")) or _text(message.get("refusal"))
     reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
     prompt, completion = _count(usage.get("prompt_tokens")), _count(usage.get("completion_tokens"))
+    if prompt and (total := _count(usage.get("total_tokens"))):
+        completion = max(completion or 0, total - prompt)  # Gemini bills reasoning, but counts it only in the total.
     # Some servers fill `usage` with zeros.
     prompt_tokens = prompt or _estimate("".join(_text(sent.get("content")) for sent in messages))
     completion_tokens = completion or _estimate(reasoning + content)
     return Reply(
         content=content,
-        finish_reason=_text(choice.get("finish_reason")) or "stop",
+        finish_reason=_FINISH_REASONS.get(finish_reason, finish_reason),
         prompt_tokens=prompt_tokens,
         completion_tokens=completion_tokens,
         tokens_estimated=(prompt_tokens, completion_tokens) != (prompt, completion),
@@ -61,11 +70,11 @@ def read_reply(response: Response, messages: Sequence[Json], endpoint: EndpointS
     )
 
 
-def seconds_to_wait(retry_after: str) -> float | None:
-    """The value of a Retry-After header, which is a number of seconds or a date."""
+def seconds_to_wait(retry_after: str, unit: float = 1) -> float | None:
+    """The value of a Retry-After header, which is a number or a date."""
     seconds = math.nan
     try:
-        seconds = float(retry_after)
+        seconds = float(retry_after) * unit
     except ValueError:
         with suppress(ValueError, OverflowError):
             date = parsedate_to_datetime(retry_after)
@@ -73,10 +82,21 @@ def seconds_to_wait(retry_after: str) -> float | None:
     return None if math.isnan(seconds) else min(max(seconds, 0), _DAY_SECONDS)
 
 
+def _is_filtered(error: Json) -> bool:
+    """Azure's, OpenAI's or OpenRouter's moderation has refused this one prompt, which says nothing about the next."""
+    return (
+        error.get("code") in ("content_filter", "content_policy_violation")
+        or (error.get("code") == "invalid_prompt" and "flagged" in _text(error.get("message")))
+        or "flagged_input" in _first(error.get("metadata"))
+    )
+
+
 def _failure(response: Response, error: Any) -> Failure:
     details = _first(error)
     labels = [str(details.get(key)) for key in ("code", "type")]
     said = _text(details.get("message") or details.get("detail") or error) or response.body.decode(errors="replace")
+    if cause := _text(_first(details.get("metadata")).get("raw")):  # OpenRouter's own message names none.
+        said += f": {cause}"
     status, prefix = response.status, f"HTTP {response.status}"
     if "insufficient_quota" in labels:
         status, prefix = 402, f"{prefix}, insufficient_quota"
@@ -87,7 +107,8 @@ def _failure(response: Response, error: Any) -> Failure:
         prefix += " without a completion"
     elif 300 <= status < 400:
         said = f"redirected to {response.headers.get('location')}; correct base_url"
-    return Failure(f"{prefix}: {said}", status, seconds_to_wait(response.headers.get("retry-after", "")))
+    wait = seconds_to_wait(response.headers.get("retry-after-ms", ""), unit=0.001)
+    return Failure(f"{prefix}: {said}", status, wait or seconds_to_wait(response.headers.get("retry-after", "")))
 
 
 def _first(value: Any) -> Json:

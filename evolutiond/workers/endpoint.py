@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 
 import httpx
 import tenacity
@@ -30,6 +31,7 @@ _SHORTEST_SECRET = 8
 """Local servers take placeholders such as `none`, and hiding those would garble ordinary text."""
 _HOTTEST = 1.0
 """Some endpoints refuse a higher temperature."""
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|input token count", re.IGNORECASE)
 _UNREACHABLE, _NO_ANSWER = 503, 0
 
 
@@ -59,6 +61,8 @@ class Endpoint:
 
     def _request(self, messages: Sequence[Json], seed: int | None, heat: float) -> Json:
         request = {**self._settings.parameters, "model": self._settings.model, "messages": list(messages)}
+        if request.get("stream"):
+            raise TaskError(f"parameters of LLM endpoint {self._name!r} must not set stream: replies are read whole")
         if self._settings.send_seed and seed is not None:
             request["seed"] = seed % 2**31
         # Some endpoints refuse any temperature, so only one that the operator has set is raised.
@@ -83,7 +87,7 @@ class Endpoint:
 
     def _attempt(self, request: Json, cancelled: threading.Event) -> Reply:
         settings = self._settings
-        url, headers = self._url(), self._headers()
+        url, headers = self._url, self._headers()
         body = json.dumps(request)
         _sleep(self._not_before - time.monotonic(), cancelled)
         self._count_call(self._name)
@@ -101,6 +105,7 @@ class Endpoint:
                 self._not_before = max(self._not_before, time.monotonic() + failure.retry_after)
             raise
 
+    @cached_property
     def _url(self) -> httpx.URL:
         try:
             base = httpx.URL((self._settings.base_url or "").strip())
@@ -140,7 +145,7 @@ class Endpoint:
     def _consequence(self, failure: Failure) -> Exception:
         words = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", self._without_secrets(str(failure)))
         said = words[:_MESSAGE_CHARACTERS].strip()
-        who = f"LLM endpoint {self._name!r} at {self._url().copy_with(query=None)}"
+        who = f"LLM endpoint {self._name!r} at {self._url.copy_with(query=None)}"
         if _is_outage(failure):
             if not self._outage:
                 self._outage_began = time.monotonic()
@@ -153,6 +158,8 @@ class Endpoint:
             return Unavailable(f"{who} refused the key (api_key_env): {said}")
         if failure.status == 402:
             return Unavailable(f"{who} has no quota left: {said}", failure.retry_after or _QUOTA_RETRY_SECONDS)
+        if _TOO_LONG.search(said):
+            said += f" (context_size is {self._settings.context_size}: lower it, restart the daemon and resume)"
         return TaskError(f"{who} refused the request for model {self._settings.model!r}: {said}")
 
 

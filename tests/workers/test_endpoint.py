@@ -24,6 +24,7 @@ from tests.support.daemon import eventually
 
 MESSAGES = [{"role": "user", "content": "twelve chars"}]
 KEY = "sk-test-0123456789"
+FILTERED = Reply("", "content_filter", 0, 0, False, 0)
 
 
 @pytest.fixture
@@ -90,6 +91,17 @@ def test_a_wrong_base_url_is_named(connect, url):
         (completion(None, finish_reason="length", reasoning_content="code"), Reply("", "length", 10, 5, False, 0)),
         (completion("four", usage=None, reasoning="more"), Reply("four", "stop", 3, 2, True, 0)),
         (completion("four", usage=(0, 0), finish_reason=None), Reply("four", "stop", 3, 1, True, 0)),
+        (completion(None, refusal="I cannot"), Reply("I cannot", "stop", 10, 5, False, 0)),
+        (completion("half", finish_reason="model_length"), Reply("half", "length", 10, 5, False, 0)),
+        (
+            Answer(
+                {**completion("hi").body, "usage": {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 99}}
+            ),
+            Reply("hi", "stop", 9, 90, False, 0),
+        ),
+        (error(400, "filtered", code="content_filter"), FILTERED),
+        (error(400, "Your prompt was flagged", code="invalid_prompt"), FILTERED),
+        (Answer({"error": {"code": 403, "metadata": {"flagged_input": "kill"}}}, 403), FILTERED),
         (
             completion([{"type": "thinking", "text": "no"}, {"type": "text", "text": "yes\ud800"}]),
             Reply("yes?", "stop", 10, 5, False, 0),
@@ -110,6 +122,8 @@ def test_reply_shapes(server, connect, answer, expected):
         Answer(b"<html>"),
         Answer({"choices": []}),
         completion("half", finish_reason="error"),
+        completion("half", finish_reason="abort"),
+        completion("half", finish_reason="insufficient_system_resource"),
         DROP,
     ],
 )
@@ -126,6 +140,10 @@ def test_a_passing_fault_is_retried_and_counted(server, connect, counted, fault)
         (error(200, "too long", code=400), TaskError, "too long", 1, None),
         (Answer({"detail": "no such model"}, 404), TaskError, "no such model", 1, None),
         (Answer(b"", 307, {"Location": "/elsewhere"}), TaskError, "redirected to /elsewhere", 1, None),
+        (error(400, "no messages", code="invalid_prompt"), TaskError, "no messages", 1, None),
+        (error(400, "The maximum context length is 8"), TaskError, "context_size is 32768: lower it", 1, None),
+        (Answer({"error": {"message": "Failed", "metadata": {"raw": "why"}}}, 400), TaskError, "Failed: why", 1, None),
+        (error(429, "later", headers={"retry-after-ms": "64000"}), Unavailable, "later", 1, 64),
         (error(401, "bad key"), Unavailable, "bad key", 1, None),
         (error(429, "pay", code="insufficient_quota"), Unavailable, "insufficient_quota: pay", 1, 900),
         (error(429, "later", headers={"Retry-After": "3600"}), Unavailable, "later", 1, 3600),
@@ -139,6 +157,28 @@ def test_lasting_faults(server, connect, answer, kind, words, attempts, retry_se
         connect()()
     assert words in str(raised.value)
     assert (len(server.requests), getattr(raised.value, "retry_seconds", None)) == (attempts, retry_seconds)
+
+
+def test_streaming_is_refused_before_it_is_paid_for(server, connect):
+    with pytest.raises(TaskError, match="must not set stream"):
+        connect(parameters={"stream": True})()
+    assert not server.requests
+
+
+def test_a_proxy_is_used_except_for_loopback(server, connect, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    with ScriptedEndpoint("by proxy") as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        assert connect()().content == "ok"
+        assert connect(base_url="http://llm.invalid/v1")().content == "by proxy"
+
+
+@pytest.mark.parametrize(("name", "value"), [("all_proxy", "socks://127.0.0.1:1"), ("SSL_CERT_FILE", "/missing.pem")])
+def test_an_unusable_variable_is_named(connect, monkeypatch, name, value):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv(name, value)
+    with pytest.raises(TaskError, match="proxy or SSL_CERT"):
+        connect(base_url="http://llm.invalid/v1")()
 
 
 def test_retry_after_is_waited_for(server, connect, monkeypatch):
@@ -220,7 +260,7 @@ def test_the_key_is_never_shown(server, connect, monkeypatch, caplog):
     assert KEY not in f"{shown}{caplog.text}"
 
 
-FIELDS = "choices message content usage prompt_tokens completion_tokens error code type text finish_reason"
+FIELDS = "choices message content usage prompt_tokens total_tokens error code type text finish_reason metadata raw"
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(FIELDS.split()), inner, max_size=4),

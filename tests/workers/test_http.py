@@ -28,6 +28,7 @@ def test_an_abandoned_request_closes_its_reused_connection(ending):
         url = httpx.URL(f"http://127.0.0.1:{listener.getsockname()[1]}/")
         (server := threading.Thread(target=serve)).start()
         assert http.post(url, {}, b"", 30, cancelled).body == b"ok"
+        assert http._idle[url][0]._socket.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         with pytest.raises(ending):
             http.post(url, {}, b"", 30 if ending is Cancelled else 0.3, cancelled)
         server.join()
