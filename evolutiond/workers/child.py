@@ -71,7 +71,7 @@ def parent_socket() -> socket.socket:
     return socket.socket(fileno=int(sys.argv[2]))
 
 
-def without_secrets(key_names: Collection[str]) -> dict[str, str]:
+def public_environment(key_names: Collection[str]) -> dict[str, str]:
     """This process's environment, less the endpoints' keys, the database's password and the daemon's own variables."""
     hidden = {*key_names, "PGPASSWORD"}
     return {
@@ -84,4 +84,4 @@ def without_secrets(key_names: Collection[str]) -> dict[str, str]:
 def start_worker(threads: int, key_names: Collection[str]) -> Child:
     # By default an idle OpenMP thread spins for milliseconds, on cores that evaluations need.
     pools = {"OMP_NUM_THREADS": str(threads), "GOMP_SPINCOUNT": "10000"}
-    return Child("evolutiond.workers.worker_main", pools | without_secrets(key_names))
+    return Child("evolutiond.workers.worker_main", pools | public_environment(key_names))

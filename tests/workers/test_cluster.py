@@ -4,6 +4,7 @@ import importlib.util
 import random
 import socket
 from contextlib import closing, suppress
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -14,7 +15,7 @@ from evolutiond.core.settings import Settings
 from evolutiond.store.blobs import BlobStore
 from evolutiond.workers import blob_transfer
 from evolutiond.workers.blob_transfer import BlobServer, TravellingBlobs
-from evolutiond.workers.cluster import crew
+from evolutiond.workers.cluster import crew, relay
 from evolutiond.workers.cluster.needs import plan_workers
 from evolutiond.workers.pool import Pool
 from tests.scripted_endpoint import ScriptedEndpoint
@@ -181,6 +182,30 @@ def test_without_ray_the_daemon_says_how_to_install_it(tmp_path, monkeypatch):
 def test_workers_follow_the_clusters_resources(sections, evaluations, devices):
     plans = plan_workers(Settings(**sections), [{"CPU": 0, "GPU": 0}, {"CPU": 4, "GPU": 2}, {"CPU": 8, "GPU": 0}])
     assert [[need.gpus for need in plans[lane].needs] for lane in ("cpu", "device")] == [evaluations, devices]
+
+
+@pytest.mark.parametrize(("devices", "threads"), [([], 3), (["cpu"], 6), (["cpu"] * 3, 3)])
+def test_device_workers_share_the_cores_that_ray_has_on_a_node(devices, threads):
+    nodes = [{"CPU": 0, "GPU": 0}, {"CPU": 6, "GPU": 2}, {"CPU": 8, "GPU": 0}]
+    assert plan_workers(Settings(workers={"devices": devices}), nodes)["device"].threads == threads
+
+
+def test_rays_thread_limit_for_the_relay_does_not_reach_the_worker(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(relay, "usable_cores", lambda: 8)
+    started = relay.Relay(version("evolutiond"), 3, [])
+    try:
+        assert eventually(psutil.Process(started._child.process.pid).environ)["OMP_NUM_THREADS"] == "3"
+    finally:
+        started.stop()
+
+
+def test_a_kill_by_rays_memory_monitor_is_named():
+    from ray.exceptions import OutOfMemoryError
+
+    from evolutiond.workers.cluster.bridge import _cause
+
+    assert "out of memory" in _cause(OutOfMemoryError("1 worker(s) were killed.\nRefer to the documentation."))
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 4, 5, 8])

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayError
 
 from evolutiond.workers.channel import Channel, encode, ready
 from evolutiond.workers.child import parent_socket
@@ -80,6 +80,8 @@ class Tunnel:
 
 def _cause(error: BaseException) -> str:
     """Its last line. Before that come a traceback in colours, or Ray's own identifiers."""
+    if isinstance(error, OutOfMemoryError):  # This one ends in a page of advice.
+        return "its memory monitor killed the worker, because the node was running out of memory."
     return str(error).strip().rpartition("\n")[2].strip()[:_CAUSE_CHARACTERS]
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from evolutiond.core.errors import TaskError, Unavailable
 from evolutiond.core.records import Json
 from evolutiond.workers.channel import Channel
-from evolutiond.workers.child import Child, without_secrets
+from evolutiond.workers.child import Child, public_environment
 
 RETRY_SECONDS = 5
 _STAY_IN_THE_CLUSTER = {
@@ -27,7 +27,7 @@ def require_ray() -> None:
 
 class Bridge:
     def __init__(self, address: str, key_names: list[str]) -> None:
-        environment = _GIVE_UP_SOONER | without_secrets(key_names) | _STAY_IN_THE_CLUSTER
+        environment = _GIVE_UP_SOONER | public_environment(key_names) | _STAY_IN_THE_CLUSTER
         environment.pop("RAY_ADDRESS", None)  # It would replace `auto`, and `local` there starts a cluster.
         self._address = address
         self._child = Child(f"{__package__}.bridge", environment)

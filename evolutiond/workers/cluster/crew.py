@@ -33,7 +33,7 @@ class NodeSlot(ProcessSlot):
         super().__init__(need.device, services)
         self.need = need
         self._link = self.tunnel = tunnel
-        arguments = {"release": version("evolutiond"), "sharers": plan.sharers, "key_names": services.key_names}
+        arguments = {"release": version("evolutiond"), "threads": plan.threads, "key_names": services.key_names}
         with suppress(EOFError):  # Reading the tunnel tells of that.
             tunnel.send({"options": need.options, "arguments": arguments})
             tunnel.send(self._setup())

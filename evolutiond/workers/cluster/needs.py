@@ -29,8 +29,8 @@ class Need:
 class Plan:
     needs: list[Need]
     """One for each worker that a lane may have."""
-    sharers: int = 1
-    """How many of these workers divide a node's cores among their thread pools."""
+    threads: int = 1
+    """The size of each one's thread pools."""
 
 
 def plan_workers(settings: Settings, nodes: Sequence[Json]) -> dict[str, Plan]:
@@ -43,8 +43,9 @@ def plan_workers(settings: Settings, nodes: Sequence[Json]) -> dict[str, Plan]:
         Need(Device("cpu" if name == "cpu" else "cuda:0", 1, detected), _DEVICE_CPU, int(name != "cpu"))
         for name, detected in name_devices(workers.devices, lambda: sum(node["GPU"] for node in nodes))
     ]
-    hosts = sum(node["GPU" if devices[0].gpus else "CPU"] > 0 for node in nodes) or 1
+    hosts = [node["CPU"] for node in nodes if node["CPU"] and node["GPU"] >= devices[0].gpus] or [1]
+    sharers = math.ceil(len(devices) / len(hosts))
     return {
         "cpu": Plan([evaluation] * (workers.cpu or fit or 1)),
-        "device": Plan(devices, math.ceil(len(devices) / hosts)),
+        "device": Plan(devices, max(1, min(hosts) // sharers)),
     }

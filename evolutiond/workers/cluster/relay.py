@@ -1,5 +1,6 @@
 """The actor on a node. It starts one worker process, and passes its messages on without reading them."""
 
+import os
 import threading
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
@@ -13,12 +14,13 @@ from evolutiond.workers.temporary import claimed_folder
 class Relay:
     """`read`, `write` and `stop` are called on threads of their own."""
 
-    def __init__(self, release: str, sharers: int, key_names: list[str]) -> None:
+    def __init__(self, release: str, threads: int, key_names: list[str]) -> None:
         if release != version("evolutiond"):
             raise RuntimeError(f"the node has evolutiond {version('evolutiond')}, and the daemon {release}")
         self._held = ExitStack()
         folder = self._held.enter_context(claimed_folder("evolutiond-worker-"))
-        self._child = start_worker(max(1, usable_cores() // sharers), key_names)
+        os.environ.pop("OMP_NUM_THREADS", None)  # Ray sets it to 1 for an actor that has less than two CPUs.
+        self._child = start_worker(min(threads, usable_cores()), key_names)
         self._lines = self._child.channel.socket.makefile("rb")
         self._stopping = threading.Lock()
         self.write(encode({"scratch": str(folder)}))
