@@ -17,7 +17,8 @@ from apscheduler.triggers.cron import CronTrigger
 from evolutiond.core.suggest import did_you_mean
 
 _HORIZON = timedelta(days=41 * 366)  # 29 February comes back to a weekday within 40 years.
-_LONGEST_SHIFT = timedelta(hours=3)
+LONGEST_SHIFT = timedelta(hours=3)
+"""To cron, a larger change of the clock is a correction."""
 _MINUTE = timedelta(minutes=1)
 _TERM = re.compile(r"(?:\*|(?P<first>\w+)(?:-(?P<last>\w+))?)(?:/(?P<step>\d+))?", re.ASCII)
 _NICKNAMES = {
@@ -54,14 +55,17 @@ class Cron:
     line: str
     zone: ZoneInfo
 
+    @property
+    def is_fixed(self) -> bool:
+        """It names times of day, and so does not simply follow the clock when that is changed."""
+        return not any(field.startswith("*") for field in _split(self.line)[:2])
+
     def next_after(self, moment: datetime) -> datetime:
-        fields = _split(self.line)
-        fixed = not (fields[0].startswith("*") or fields[1].startswith("*"))
+        fields, fixed = _split(self.line), self.is_fixed
         # Near a change of the clocks, a later moment can show an earlier time.
         moment = moment.astimezone(UTC)
         earliest = min(
-            (moment + shift).astimezone(self.zone).replace(tzinfo=UTC) - shift
-            for shift in (timedelta(), _LONGEST_SHIFT)
+            (moment + shift).astimezone(self.zone).replace(tzinfo=UTC) - shift for shift in (timedelta(), LONGEST_SHIFT)
         )
         best = None
         for wall in _wall_times(fields, earliest):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from evolutiond.core.cycles import Cycle, CycleRequest
 from evolutiond.daemon.modules import active_modules, require_modules
-from evolutiond.daemon.schedules import fire_due
+from evolutiond.daemon.schedules import fire_due, follow_clock_back
 from evolutiond.daemon.service import Service
 from evolutiond.daemon.sleep_cycle import SleepCycles
 from evolutiond.daemon.trials import Trials
@@ -32,6 +32,7 @@ class Keeper:
         self._cycles = SleepCycles(service)
         self._trials = Trials(service)
         self._threads: list[threading.Thread] = []
+        self._last_tick: datetime | None = None
 
     def start(self) -> None:
         for name, chore in (("sleep-cycles", self._tick), ("retention", self._expire)):
@@ -77,6 +78,9 @@ class Keeper:
         if (cycles := store.cycles.open()) and self._cycles.step(cycles, wanted=bool(due)):
             return 0
         fire_due(store, due, now)
+        if self._last_tick is None or now < self._last_tick:
+            follow_clock_back(store, now)
+        self._last_tick = now
         return 0 if due else TICK_SECONDS
 
     def _expire(self) -> float:

@@ -1,6 +1,6 @@
 """Checks schedules, and queues a sleep cycle for each that comes due."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -9,9 +9,12 @@ from apscheduler.triggers.interval import IntervalTrigger
 from evolutiond.core.cycles import Schedule, ScheduleRequest
 from evolutiond.core.suggest import did_you_mean
 from evolutiond.daemon.admission import check_name, invalid
-from evolutiond.daemon.cron import Cron
+from evolutiond.daemon.cron import LONGEST_SHIFT, Cron
 from evolutiond.daemon.modules import active_modules, require_modules
 from evolutiond.store.store import Store
+
+_JITTER = timedelta(minutes=1)
+"""A clock that is kept in step goes back by less, and that repeats no turn."""
 
 
 def put_schedule(store: Store, name: str, request: ScheduleRequest) -> Schedule:
@@ -33,6 +36,18 @@ def fire_due(store: Store, due: list[Schedule], now: datetime) -> None:
     for schedule in due:
         next_at = _next_after(schedule, schedule.next_at, now)
         store.schedules.fire(schedule, active_modules(store, schedule.modules), next_at)
+
+
+def follow_clock_back(store: Store, now: datetime) -> None:
+    """A schedule that was timed by a clock which ran ahead would otherwise be silent until that time came again.
+
+    As in cron, a fixed time of day does not fire a second time for a step of under three hours.
+    """
+    for schedule in store.schedules.all():
+        fixed = schedule.cron is not None and Cron(schedule.cron, ZoneInfo(schedule.timezone)).is_fixed
+        later = now + (LONGEST_SHIFT if fixed else _JITTER)
+        if _next_after(schedule, later, later) < schedule.next_at:
+            store.schedules.move(schedule, _next_after(schedule, now, now))
 
 
 def _next_after(request: ScheduleRequest, previous: datetime, now: datetime) -> datetime:

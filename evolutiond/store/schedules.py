@@ -1,6 +1,7 @@
 """Schedules' rows: what was asked for, as JSON, and when it is next due."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ from evolutiond.store.database import Database
 from evolutiond.store.errors import NotFound
 from evolutiond.store.paging import read_page
 from evolutiond.store.tables import schedules
+
+log = logging.getLogger(__name__)
 
 
 class ScheduleRows:
@@ -27,7 +30,7 @@ class ScheduleRows:
             else:
                 if _timing(old) == _timing(request):
                     del values["next_at"]
-                connection.execute(schedules.update().where(schedules.c.name == name), values)
+                _update(connection, name, values)
             return _read(connection, name)
 
     def get(self, name: str) -> Schedule:
@@ -43,6 +46,15 @@ class ScheduleRows:
             _read(connection, name)
             connection.execute(schedules.delete().where(schedules.c.name == name))
 
+    def all(self) -> list[Schedule]:
+        with self._database.read() as connection:
+            return list(map(_schedule, connection.execute(sa.select(schedules)).mappings()))
+
+    def move(self, schedule: Schedule, next_at: datetime) -> None:
+        with self._database.write() as connection:
+            if _find(connection, schedule.name) == schedule:
+                _update(connection, schedule.name, {"next_at": next_at.timestamp()})
+
     def due(self, now: datetime) -> list[Schedule]:
         query = sa.select(schedules).where(schedules.c.next_at <= now.timestamp()).order_by(schedules.c.next_at)
         with self._database.read() as connection:
@@ -56,9 +68,16 @@ class ScheduleRows:
                 return
             if schedule.last_cycle and read_cycle(connection, schedule.last_cycle).finished_at is None:
                 values["skipped"] = schedule.skipped + 1
+                log.warning("schedule %s skips a turn: cycle %s has not ended", schedule.name, schedule.last_cycle)
             elif modules:
                 values["last_cycle"] = insert_cycle(connection, modules, schedule.budget, schedule.name)
-            connection.execute(schedules.update().where(schedules.c.name == schedule.name), values)
+            else:
+                log.warning("schedule %s starts no cycle: none of its modules is active", schedule.name)
+            _update(connection, schedule.name, values)
+
+
+def _update(connection: sa.Connection, name: str, values: Mapping[str, object]) -> None:
+    connection.execute(schedules.update().where(schedules.c.name == name), values)
 
 
 def _timing(request: ScheduleRequest) -> tuple[object, ...]:

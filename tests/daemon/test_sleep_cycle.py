@@ -160,16 +160,19 @@ def test_a_schedule_fires_by_itself_never_overlaps_and_catches_up_once(make_toy_
     [cycle] = daemon.client.cycles
     assert (cycle.schedule, [run.module for run in cycle.runs]) == ("often", [heir.name])
     daemon.client.schedules.delete("often")
+    ahead = daemon.client.schedules.put("ahead", cron="0 4 1 1 *")
 
     daemon.kill()
     let_go(heir.controls)
     daemon.query("UPDATE schedules SET next_at = next_at - 3 * 366 * 86400")  # Three years of downtime.
+    daemon.query("UPDATE schedules SET next_at = next_at + 9 * 366 * 86400 WHERE name = 'ahead'")  # A wrong clock.
     client = daemon.start().client
     caught_up = finished(daemon, eventually(lambda: client.schedules.get("nightly").last_cycle))
     assert client.schedules.get("nightly") == nightly.model_copy(update={"last_cycle": caught_up.id})
     assert (nightly.timezone, f"{nightly.next_at:%m-%d %H:%M}") == ("Europe/Paris", "01-01 02:00")
     assert [(each.schedule, each.state) for each in client.cycles] == [("often", "succeeded"), ("nightly", "succeeded")]
     assert heir.module.best_score == 9
+    assert client.schedules.get("ahead") == ahead
 
 
 def test_raw_logs_expire_and_strategies_move_to_another_daemon_with_their_blobs(toy_daemon, make_toy_daemon, tmp_path):
