@@ -227,7 +227,8 @@ def test_a_forked_worker_goes_on_following(lab, name, tmp_path):
         assert process.stdout.read() == "2\n"
 
 
-def test_with_the_daemon_away_the_cache_serves_and_the_handle_finds_it_again(tmp_path):
+def test_with_the_daemon_away_the_cache_serves_and_the_handle_finds_it_again(tmp_path, caplog):
+    caplog.set_level("INFO", "evolutiond.live")
     place = {"data_dir": tmp_path / "data", "cache_dir": tmp_path / "cache"}
     with open_lab(tmp_path) as lab:
         name = lab.add(EVALUATOR | program(1))
@@ -246,3 +247,4 @@ def test_with_the_daemon_away_the_cache_serves_and_the_handle_finds_it_again(tmp
                 assert mended.guess() == 2
             lab.modules.rollback(name)
             eventually(lambda: handle.guess() == 1, "the rollback")
+            eventually(lambda: "answers again" in caplog.text, "the end of the outage to be logged")

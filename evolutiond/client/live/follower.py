@@ -51,7 +51,7 @@ class Follower:
         self.name, self._source, self._loader, self._poll_seconds = source.name, source, loader, poll_seconds
         self.used: set[str] = set()
         self._refused: tuple[Release | None, float] = (None, 0.0)
-        self._complaint = ""
+        self._complaint, self._away = "", False
         self.reports = Reports()
         try:
             self.serving = self._first()
@@ -129,6 +129,9 @@ class Follower:
             except (Unreachable, ApiError):
                 self._source.hang_up()
                 raise
+            if self._away:
+                self._away, self._complaint = False, ""  # So that the next outage is logged too.
+                log.info("%s: the daemon answers again", self.name)
 
     def _follow(self) -> None:
         release, (refused, until) = self._source.daemon.release(self.name), self._refused
@@ -156,6 +159,7 @@ class Follower:
 
     def _complain(self, error: Exception) -> None:
         """Once for each cause, and not once a second."""
+        self._away = isinstance(error, Unreachable)
         if str(error) != self._complaint:
             self._complaint = str(error)
             log.warning("%s: cannot follow the champion: %s", self.name, error)
