@@ -19,6 +19,9 @@ schedule = typer.Typer(name="schedule", help="Have the daemon start sleep cycles
 CycleId = Annotated[
     str, typer.Argument(metavar="ID", help="A sleep cycle's id, or the start of it.", autocompletion=completion.cycles)
 ]
+CycleOrNewest = Annotated[
+    str | None, typer.Argument(metavar="ID", help="Default: the newest.", autocompletion=completion.cycles)
+]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="A schedule's name.", autocompletion=completion.schedules)]
 Modules = Annotated[
     list[str] | None,
@@ -61,10 +64,15 @@ def list_cycles(data_dir: DataDir = None, as_json: AsJson = False) -> None:
 
 
 @cycle.command()
-def show(given: CycleId, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def show(given: CycleOrNewest = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Print what a sleep cycle did for each module."""
+    from evolutiond.core.errors import TaskError
+
     with connect(data_dir) as client:
-        _print_cycle(client.cycles.get(_find(client, given)), as_json)
+        found = client.cycles.newest() if given is None else client.cycles.get(_find(client, given))
+    if found is None:
+        raise TaskError("there has been no sleep cycle; `evolutiond schedule ls` shows when the next is due")
+    _print_cycle(found, as_json)
 
 
 @cycle.command()

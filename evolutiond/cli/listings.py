@@ -16,7 +16,8 @@ from evolutiond.protocol import Archived, Diversity
 def print_modules(modules: Iterable[Module]) -> None:
     def row(module: Module) -> Sequence[object]:
         champion, waiting = (version and f"version {version}" for version in (module.version, module.waiting))
-        return module.name, module.kind, module.active, module.runs, champion, module.best_score, waiting
+        score = marked_score(module.best_score, stale=module.stale)
+        return module.name, module.kind, module.active, module.runs, champion, score, waiting
 
     _print_rows(("name", "kind", "active", "runs", "champion", "score", "waiting"), map(row, modules))
 
@@ -33,7 +34,8 @@ def print_module(module: Module) -> None:
 
 def print_strategies(strategies: Iterable[Strategy]) -> None:
     def standing(strategy: Strategy) -> str:
-        return ", ".join(flag for flag in ("champion", "untried", "stale") if getattr(strategy, flag))
+        flags = [flag for flag in ("champion", "untried", "stale") if getattr(strategy, flag)]
+        return ", ".join([f"barred as version {strategy.barred_by}", *flags] if strategy.barred_by else flags)
 
     rows = ((each.id, each.score, standing(each), each.lesson) for each in strategies)
     _print_rows(("id", "score", "standing", "lesson"), rows)
@@ -41,14 +43,15 @@ def print_strategies(strategies: Iterable[Strategy]) -> None:
 
 def print_cycles(cycles: Iterable[Cycle]) -> None:
     rows = (
-        (each.id, each.state, each.schedule, _time(each.created_at), ", ".join(run.module for run in each.runs))
+        (each.id, each.state, each.schedule, _time(each.created_at), ", ".join(map(_in_brief, each.runs)))
         for each in cycles
     )
     _print_rows(("id", "state", "schedule", "created", "modules"), rows)
 
 
 def print_cycle(cycle: Cycle) -> None:
-    say(f"sleep cycle {cycle.id}: {cycle.state}\n", "bold")
+    say(f"sleep cycle {cycle.id}: {cycle.state}", "bold")
+    say(f"{f'schedule {cycle.schedule}' if cycle.schedule else 'requested'}, {_time(cycle.created_at)}\n")
     rows = (
         (run.module, run.state, run.experiment, run.usage.evaluations, run.baseline_score, run.best_score, _gist(run))
         for run in cycle.runs
@@ -83,13 +86,7 @@ def print_archive(entries: Sequence[Archived]) -> None:
     traits = list(dict.fromkeys(trait for each in entries for trait in each.traits))
 
     def row(entry: Archived) -> Sequence[object]:
-        score = f"{number(entry.score)} (stale)" if entry.stale else entry.score
-        return (
-            entry.id,
-            score,
-            *map(entry.traits.get, traits),
-            entry.lesson,
-        )
+        return entry.id, marked_score(entry.score, stale=entry.stale), *map(entry.traits.get, traits), entry.lesson
 
     _print_rows(("id", "score", *map(one_line, traits), "lesson"), map(row, entries))
 
@@ -104,6 +101,10 @@ def print_diversity(diversity: Diversity) -> None:
     print_archive(diversity.archive)
 
 
+def marked_score(score: float | None, *, stale: bool) -> str:
+    return f"{number(score)} (stale)" if stale and score is not None else number(score)
+
+
 def _print_pfv(pfv: Json | None) -> None:
     if pfv:
         say(f"\nPFV: {_pairs(pfv)}")
@@ -115,9 +116,17 @@ def _gist(run: ModuleRun) -> str:
         changes = f"{count_strategies(len(done.added))} added, {len(done.pruned)} pruned"
         crowned = "the start is champion" if run.best_score == run.baseline_score else "new champion"
         parts += [done.new_champion and crowned, f"not consolidated: {done.error}" if done.error else changes]
+    return "; ".join(filter(None, [*parts, _challenger(run)]))
+
+
+def _in_brief(run: ModuleRun) -> str:
+    return f"{run.module} ({_challenger(run) or run.state})"
+
+
+def _challenger(run: ModuleRun) -> str | None:
     if run.challenger:
-        parts.append(f"version {run.challenger.number}: {run.challenger.state}")
-    return "; ".join(filter(None, parts))
+        return f"version {run.challenger.number}: {run.challenger.state}"
+    return "no new challenger" if run.state == "succeeded" else None
 
 
 def _has_lines(reason: str | None) -> bool:

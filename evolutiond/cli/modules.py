@@ -32,8 +32,14 @@ def update(
     name: Module, task: Task, data_dir: DataDir = None, assignments: Assignments = None, as_json: AsJson = False
 ) -> None:
     """Replace a module's task, keeping what it has learnt."""
+    from evolutiond.cli.output import note
+
     with connect(data_dir) as client:
-        _print_module(client.modules.update(name, _read(task, assignments)), as_json)
+        before = client.modules.get(name).task_digest
+        updated = client.modules.update(name, _read(task, assignments))
+    _print_module(updated, as_json)
+    if updated.task_digest != before:
+        note(f"Nothing has been scored on this task yet; `evolutiond sleep {name}` tries it now.")
 
 
 @module.command("ls")

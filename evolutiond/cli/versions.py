@@ -8,6 +8,8 @@ from evolutiond.cli.manage import connect
 from evolutiond.cli.options import AsJson, DataDir, Module
 
 if TYPE_CHECKING:
+    from evolutiond.client import Client
+    from evolutiond.core import modules
     from evolutiond.core.versions import Version
 
 Number = Annotated[int, typer.Argument(metavar="VERSION", min=1, help="A version's number.")]
@@ -24,10 +26,12 @@ def versions(
     from evolutiond.cli.output import print_json
 
     with connect(data_dir) as client:
-        if number is None:
-            (print_json if as_json else _print_versions)(list(client.modules.versions(name)))
+        if number is not None:
+            _show(client, name, client.modules.version(name, number), as_json)
+        elif as_json:
+            print_json(list(client.modules.versions(name)))
         else:
-            _show(client.modules.version(name, number), as_json)
+            _print_versions(client.modules.get(name), list(client.modules.versions(name)))
 
 
 def promote(
@@ -39,7 +43,7 @@ def promote(
 ) -> None:
     """Make a challenger the champion. Applications then run it, outside the sandbox."""
     with connect(data_dir) as client:
-        _show(client.modules.promote(name, number, force=force), as_json)
+        _show(client, name, client.modules.promote(name, number, force=force), as_json)
 
 
 def reject(
@@ -47,19 +51,31 @@ def reject(
 ) -> None:
     """Turn a challenger away."""
     with connect(data_dir) as client:
-        _show(client.modules.reject(name, number, reason), as_json)
+        _show(client, name, client.modules.reject(name, number, reason), as_json)
 
 
-def retry(name: Module, number: Number, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def retry(
+    name: Module,
+    number: Number,
+    wait: Annotated[bool, typer.Option(help="Wait for the verdict. Ctrl-C leaves the trial running.")] = True,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
     """Have a challenger tried again, against today's champion and by today's limits."""
+    from evolutiond.cli.output import note
+
     with connect(data_dir) as client:
-        _show(client.modules.retry(name, number), as_json)
+        version = client.modules.retry(name, number)
+        if wait:
+            note(f"Version {number} is on trial")
+            version = client.modules.wait(name, number)
+        _show(client, name, version, as_json)
 
 
 def rollback(name: Module, reason: Reason = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Restore the champion before, and quarantine today's."""
     with connect(data_dir) as client:
-        _show(client.modules.rollback(name, reason), as_json)
+        _show(client, name, client.modules.rollback(name, reason), as_json)
 
 
 def forget_inputs(name: Module, data_dir: DataDir = None, as_json: AsJson = False) -> None:
@@ -75,13 +91,13 @@ def forget_inputs(name: Module, data_dir: DataDir = None, as_json: AsJson = Fals
         say(f"mirrored inputs forgotten: {count}")
 
 
-def _show(version: "Version", as_json: bool) -> None:
+def _show(client: "Client", name: str, version: "Version", as_json: bool) -> None:
     from evolutiond.cli.output import number, print_json, print_table, say
 
     if as_json:
         print_json(version)
         return
-    _print_versions([version])
+    _print_versions(client.modules.get(name), [version])
     if verdict := version.verdict:
         say(f"\nAgainst version {verdict.against}:\n" if verdict.against else "")
         words = {True: "passed", False: "missed", None: "-"}
@@ -94,23 +110,27 @@ def _show(version: "Version", as_json: bool) -> None:
             say("\n`evolutiond module retry` tries it again, by the limits of the module's [promotion] table.")
 
 
-def _print_versions(found: "list[Version]") -> None:
+def _print_versions(module: "modules.Module", found: "list[Version]") -> None:
+    from evolutiond.cli.listings import marked_score
     from evolutiond.cli.output import number, print_table
 
     def remark(version: "Version") -> str:
         if version.state == "trial" and version.trial:
             return f"in experiment {version.trial.experiment}"
+        if version.state == "passed" and version.verdict and not version.verdict.holds_for(module):
+            return "passed on an earlier task; needs `evolutiond module retry`"
         return "waits for `evolutiond module promote`" if version.state == "passed" else version.reason or ""
 
     rows = [
         (
             str(each.number),
             each.state,
-            number(each.score),
+            f"{(each.changed_at or each.promoted_at or each.created_at).astimezone():%Y-%m-%d %H:%M}",
+            marked_score(each.score, stale=each.is_stale(module)),
             str(each.health.errors),
             number(each.health.quality),
             remark(each),
         )
         for each in found
     ]
-    print_table(("version", "state", "score", "errors", "quality", "remark"), rows, 400)
+    print_table(("version", "state", "since", "score", "errors", "quality", "remark"), rows, 400)

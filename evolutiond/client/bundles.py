@@ -6,14 +6,15 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from evolutiond.core.errors import TaskError
 from evolutiond.core.modules import Bundle
-from evolutiond.documents import describe, encoding_of, field_errors
-from evolutiond.protocol import MAX_BLOB_BYTES, MAX_BODY_BYTES, MIB
+from evolutiond.documents import check_size, decode, describe, field_errors
+from evolutiond.protocol import MAX_BLOB_BYTES, MAX_BODY_BYTES
 
 DOCUMENT = "strategies.json"
 _ZIP_MAGIC = b"PK"
@@ -44,9 +45,9 @@ def read_bundle(file: Path, put_blob: Callable[[bytes], str]) -> Bundle:
     try:
         with file.open("rb") as opened:
             if not opened.peek().startswith(_ZIP_MAGIC):
-                return _parse(_within(opened.read(MAX_BODY_BYTES + 1), MAX_BODY_BYTES, "it"))
+                return _parse(decode(_read(opened, str(file), MAX_BODY_BYTES), str(file)))
             with zipfile.ZipFile(opened) as archive:
-                bundle = _parse(_member(archive, DOCUMENT, MAX_BODY_BYTES))
+                bundle = _parse(decode(_member(archive, DOCUMENT, MAX_BODY_BYTES), f"{DOCUMENT} in {file}"))
                 for blob in _blobs(bundle):
                     if put_blob(_member(archive, blob, MAX_BLOB_BYTES)) != blob:
                         raise ValueError(f"blobs/{blob} is damaged")
@@ -78,20 +79,16 @@ def _member(archive: zipfile.ZipFile, name: str, limit: int) -> bytes:
     if path is None:
         raise ValueError(f"it has no {name}")
     with archive.open(path) as member:
-        return _within(member.read(limit + 1), limit, path)
+        return _read(member, f"{path} in {archive.filename}", limit)
 
 
-def _within(data: bytes, limit: int, what: str) -> bytes:
-    if len(data) > limit:
-        raise ValueError(f"{what} is larger than the limit of {limit // MIB} MiB")
+def _read(opened: IO[bytes], name: str, limit: int) -> bytes:
+    data = opened.read(limit + 1)
+    check_size(len(data), name, limit)
     return data
 
 
-def _parse(data: bytes) -> Bundle:
-    try:
-        text = data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        raise ValueError("it is not text in UTF-8") from None
+def _parse(text: str) -> Bundle:
     if not text.strip():
         raise ValueError("it is empty")
     try:

@@ -26,6 +26,10 @@ class Cycles:
     def get(self, cycle_id: str) -> Cycle:
         return self._connection.call(Cycle, "GET", path_of(_CYCLES, cycle_id))
 
+    def newest(self) -> Cycle | None:
+        page = self._connection.call(Page[Cycle], "GET", _CYCLES, params={"order": "newest", "limit": 1})
+        return next(iter(page.items), None)
+
     def cancel(self, cycle_id: str) -> Cycle:
         return self._connection.call(Cycle, "POST", path_of(_CYCLES, cycle_id, "cancel"))
 

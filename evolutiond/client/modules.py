@@ -1,5 +1,6 @@
 """The routes of modules as typed calls: `client.modules`."""
 
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from evolutiond.core.errors import TaskError
 from evolutiond.core.modules import Bundle, Imported, Module, Strategy
 from evolutiond.core.records import Json
 from evolutiond.core.versions import HealthReport, Release, Version
-from evolutiond.protocol import Archived, Page
+from evolutiond.protocol import Archived, Experiment, Page
 
 
 class Modules:
@@ -74,6 +75,15 @@ class Modules:
     def retry(self, name: str, number: int) -> Version:
         return self._post(name, f"versions/{number:d}/trial")
 
+    def wait(self, name: str, number: int, *, timeout: float | None = None) -> Version:
+        """Until its trial has ended, or is paused. Raises TimeoutError."""
+        started = time.monotonic()
+        while (version := self.version(name, number)).state == "trial" and not self._is_paused(version):
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(f"version {number} of {name!r} is still on trial after {timeout:g} s")
+            time.sleep(0.2)
+        return version
+
     def rollback(self, name: str, reason: str | None = None, *, version: int | None = None) -> Version:
         """Returns the champion that is restored. With `version`, it is refused if that is no longer the champion."""
         return self._post(name, "rollback", reason=reason, version=version)
@@ -130,6 +140,12 @@ class Modules:
         """As `export`, for one of the `stepping-stones` or the `innovations`."""
         path = path_of(_path(name, archive), entry_id, "archive")
         return unpack(self._connection.send("GET", path).content, Path(folder), force=force)
+
+    def _is_paused(self, version: Version) -> bool:
+        if version.trial is None:
+            return False
+        trial = self._connection.call(Experiment, "GET", path_of("/experiments", version.trial.experiment))
+        return trial.state == "paused"
 
     def _post(self, name: str, route: str, **fields: object) -> Version:
         given = {key: value for key, value in fields.items() if value is not None}

@@ -33,6 +33,8 @@ class Strategy(Keepsake):
     """When it was last among the best of a run, or was imported."""
     untried: bool = False
     """It was imported, and no run has started from it yet."""
+    barred_by: int | None = None
+    """The number of a version of it that was quarantined, or rejected for a fault. No run starts from it."""
 
 
 class Memory(Record):
@@ -76,6 +78,8 @@ class Module(Record):
     """The number of a challenger that has passed its trial, and waits for an operator."""
     mirrored_inputs: int = 0
     best_score: float | None = None
+    stale: bool = False
+    """That score is from an earlier task."""
     strategies: int = 0
     stones: int = 0
     innovations: int = 0

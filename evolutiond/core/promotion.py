@@ -20,6 +20,8 @@ class PromotionSettings(Section):
     """A share of the champion's, as are the next two."""
     max_latency: PositiveFloat = 1.05
     max_memory: PositiveFloat = 1.10
+    negligible_ms: NonNegativeFloat = 0.02
+    """A call that takes no longer misses neither throughput nor latency: there, one more term is past any share."""
     min_resilience: float = Field(default=0.6, ge=0, le=1)
     max_errors_per_minute: int = Field(default=10, ge=0)
     max_quality_drop: NonNegativeFloat = 0.1

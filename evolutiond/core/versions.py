@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from evolutiond.core.modules import Strategy
+from evolutiond.core.modules import Module, Strategy
 from evolutiond.core.promotion import OBJECTIVE, Call, Check, Loading, Package
 from evolutiond.core.records import Record
 from evolutiond.core.spec import Section
@@ -28,6 +28,10 @@ class Verdict(Record):
     task_digest: str
     checks: list[Check]
     at: datetime
+
+    def holds_for(self, module: Module) -> bool:
+        """It is about today's champion and today's task."""
+        return (self.against, self.task_digest) == (module.version, module.task_digest)
 
 
 class Health(Record):
@@ -56,16 +60,24 @@ class Version(Record):
     digest: str
     """Of all that an application gets."""
     score: float | None = None
+    task_digest: str | None = None
+    """Of the task on which it got that score."""
     experiment: str | None = None
     """The run that found it."""
     created_at: datetime
     promoted_at: datetime | None = None
+    changed_at: datetime | None = None
+    """When it last changed its state."""
     reason: str | None = None
     """Why it was rejected, untried or quarantined."""
     trial: Trial | None = None
     """The latest."""
     verdict: Verdict | None = None
     health: Health = Health()
+
+    def is_stale(self, module: Module) -> bool:
+        """Its score is from an earlier task."""
+        return self.task_digest not in (None, module.task_digest)
 
     @property
     def barred(self) -> bool:

@@ -75,8 +75,7 @@ class Modules:
         """For the next run: without the genomes that are barred, and with the reasons for the latest misses."""
         heritage = self._store.modules.memory(name, Heritage.model_fields).heritage()
         with self.versions.reading(name) as history:
-            versions, title = history.having(), history.module.champion_id
-        barred = {each.strategy for each in versions if each.barred} - {title}
+            versions, barred = history.having(), history.barred()
         for specimens in (heritage.strategies, heritage.stones):
             specimens[:] = [each for each in specimens if strategy_id(each.files, each.blobs) not in barred]
         missed = [each for each in versions[::-1][:_LATEST_VERSIONS] if each.state in ("rejected", "quarantined")]
@@ -85,7 +84,13 @@ class Modules:
         return heritage
 
     def strategies(self, name: str) -> list[Strategy]:
-        return in_order(self._store.modules.memory(name, _STRATEGIES).strategies)
+        """Those that are barred come last."""
+        with self.versions.reading(name) as history:
+            barred = history.barred()
+        strategies = in_order(self._store.modules.memory(name, _STRATEGIES).strategies)
+        for strategy in strategies:
+            strategy.barred_by = barred.get(strategy.id)
+        return sorted(strategies, key=lambda each: each.id in barred)
 
     def champion(self, name: str) -> Strategy:
         if champion := self._store.modules.memory(name, _STRATEGIES).champion:
@@ -107,7 +112,9 @@ class Modules:
             self._store.modules.write_memory(name, Memory(strategies=kept), _STRATEGIES)
 
     def export_strategies(self, name: str) -> Bundle:
-        shared = [each.model_dump(include=set(SharedStrategy.model_fields)) for each in self.strategies(name)]
+        """Without those that are barred, of whose faults another daemon would know nothing."""
+        sound = [each for each in self.strategies(name) if each.barred_by is None]
+        shared = [each.model_dump(include=set(SharedStrategy.model_fields)) for each in sound]
         return Bundle.model_validate({"format": 1, "kind": self._store.modules.get(name).kind, "strategies": shared})
 
     def import_strategies(self, name: str, bundle: Bundle) -> Imported:

@@ -54,13 +54,15 @@ class Promotions:
                 return None
         with self._versions.writing(name) as history:
             if (champion := history.champion()) and champion.score is None:  # The start, which no run had scored.
-                history.save(champion.model_copy(update={"score": start_score}))
+                history.save(champion.model_copy(update={"score": start_score, "task_digest": strategy.task_digest}))
                 history.summarize()
             return history.add(contents)
 
     def conclude(self, name: str, tried: Version, outcome: Verdict | str) -> None:
         """`outcome` is the verdict, or why the trial gave none."""
         with self._versions.writing(name) as history:
+            if tried.trial and isinstance(outcome, Verdict):
+                history.mark_trial(tried.trial, passed=outcome.passed)
             version = history.get(tried.number)
             if (version.state, version.trial) != ("trial", tried.trial):
                 return  # An operator came first.
@@ -87,7 +89,10 @@ class Promotions:
                     f"version {number} has not passed: its state is {version.state}; `--force` promotes it anyway"
                 )
             if not force and not _is_current(version.verdict, history.module):
-                raise Conflict(f"version {number} passed before the task was changed; have it tried again, or force it")
+                raise Conflict(
+                    f"version {number} passed before the task was changed; "
+                    f"`evolutiond module retry {name} {number}` tries it again, and `--force` promotes it anyway"
+                )
             history.contents(number)  # It must still have its files.
             return _crown(history, version)
 
@@ -138,7 +143,7 @@ class Promotions:
 
 
 def _is_current(verdict: Verdict | None, module: Module) -> bool:
-    return verdict is not None and (verdict.against, verdict.task_digest) == (module.version, module.task_digest)
+    return verdict is not None and verdict.holds_for(module)
 
 
 def _in_state(history: History, number: int, *states: VersionState) -> Version:
@@ -153,7 +158,8 @@ def _previous(history: History, champion: Version) -> Version | None:
 
 
 def _move(history: History, version: Version, state: VersionState, reason: str | None = None) -> Version:
-    version = history.save(version.model_copy(update={"state": state, "reason": reason and reason[:MAX_REASON]}))
+    change = {"state": state, "reason": reason and reason[:MAX_REASON], "changed_at": datetime.now(UTC)}
+    version = history.save(version.model_copy(update=change))
     history.summarize()
     log.info("module %s, version %d: %s", history.module.name, version.number, state)
     return version

@@ -102,8 +102,8 @@ def write_memory(connection: sa.Connection, name: str, memory: Memory, parts: Co
         if part in _SPECIMEN_PARTS:
             summary[part] = len(body)
         if part == "strategies":
-            scores = {each["id"]: each["score"] for each in body}
-            summary["best_score"] = scores.get(summary.get("champion_id"), summary.get("best_score"))
+            if champion := next((each for each in body if each["id"] == summary.get("champion_id")), None):
+                summary |= {"best_score": champion["score"], "scored_on": champion["task_digest"]}
         elif part == "errors":
             summary["errors"] = body
         elif part == "pfv_network":
@@ -154,4 +154,5 @@ def write_part(connection: sa.Connection, name: str, part: str, body: Any, blobs
 
 
 def _module(row: sa.RowMapping) -> Module:
-    return Module.model_validate({**row, **row["summary"], "kind": row["spec"]["kind"]})
+    stale = row["summary"].get("scored_on") not in (None, row["task_digest"])
+    return Module.model_validate({**row, **row["summary"], "kind": row["spec"]["kind"], "stale": stale})

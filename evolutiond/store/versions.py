@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from evolutiond.core.modules import Module
-from evolutiond.core.versions import Contents, Manifest, Release, Signals, Version, VersionState
+from evolutiond.core.versions import Contents, Manifest, Release, Signals, Trial, Version, VersionState
 from evolutiond.protocol import Page
 from evolutiond.store.database import Database
 from evolutiond.store.errors import Conflict, NotFound
 from evolutiond.store.modules import read_module, read_parts, summarize, write_part
 from evolutiond.store.paging import read_page
-from evolutiond.store.tables import module_blobs, module_versions, modules
+from evolutiond.store.tables import experiments, module_blobs, module_versions, modules
 
 KEPT_WHOLE = 20
 """Of the challengers that never served, only so many of the newest keep their binary files."""
@@ -95,6 +95,11 @@ class History:
     def champion(self) -> Version | None:
         return next(iter(self.having("champion")), None)
 
+    def barred(self) -> dict[str, int]:
+        """The strategies that no run starts from, each with the version that showed its fault."""
+        title = self.module.champion_id
+        return {each.strategy: each.number for each in self.having() if each.barred and each.strategy != title}
+
     def contents(self, number: int) -> Contents:
         self.get(number)
         contents = Contents.model_validate(self._read(number, _column.contents))
@@ -120,6 +125,7 @@ class History:
             strategy=strategy.id,
             digest=release.digest,
             score=strategy.score,
+            task_digest=strategy.task_digest,
             experiment=strategy.experiment,
             created_at=datetime.now(UTC),
         )
@@ -138,14 +144,16 @@ class History:
         self.connection.execute(module_versions.update().where(self._own, _column.number == version.number), values)
         return version
 
+    def mark_trial(self, trial: Trial, *, passed: bool) -> None:
+        self.connection.execute(experiments.update().where(experiments.c.id == trial.experiment), {"passed": passed})
+
     def summarize(self) -> None:
         """Brings the module's own row into line with its versions."""
         champion, waiting = self.champion(), self.having("passed")
         fields: dict[str, object] = {"waiting": waiting[-1].number if waiting else None}
-        if champion and champion.number != self.module.version:
-            fields |= {"version": champion.number, "champion_id": champion.strategy, "best_score": champion.score}
-        elif champion and self.module.best_score is None:
-            fields["best_score"] = champion.score
+        if champion and (champion.number != self.module.version or self.module.best_score is None):
+            fields |= {"version": champion.number, "champion_id": champion.strategy}
+            fields |= {"best_score": champion.score, "scored_on": champion.task_digest}
         self.module = summarize(self.connection, self.module.name, fields)
 
     def mirrored(self) -> list[str]:

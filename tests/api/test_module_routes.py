@@ -82,7 +82,7 @@ def test_the_archives_and_fitness_terms_are_served_without_vectors(toy_daemon):
 
 def test_a_file_of_strategies_may_be_plain_json_or_packed_again_but_not_damaged(toy_daemon, tmp_path):
     modules, name, file = toy_daemon.client.modules, Heir(toy_daemon).name, tmp_path / "file"
-    file.write_text(json.dumps(bundle(), indent=1), encoding="utf-16", newline="\r\n")
+    file.write_text(json.dumps(bundle(), indent=1), encoding="utf-8-sig", newline="\r\n")
     added = modules.import_strategies(name, file).added
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("folder/Strategies.JSON", json.dumps(bundle()).encode("utf-8-sig"))

@@ -30,7 +30,7 @@ def test_a_file_named_json_holds_json(tmp_path):
     ("data", "cause"),
     [
         (b"", "is empty"),
-        (b"\x89PNG\r\n", "not text"),
+        (b"\x89PNG\r\n", "not UTF-8"),
         (b'{"format": 1,', "not valid JSON: .* line 1"),
         (b"[1]", "must be a JSON object"),
         (b"PK\x03\x04\x14\x00", "cut short"),

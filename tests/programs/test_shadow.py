@@ -8,7 +8,11 @@ from typer.testing import CliRunner
 from evolutiond.cli import app
 from evolutiond.client import ApiError
 from evolutiond.core.errors import TaskError
+from evolutiond.core.promotion import PromotionSettings
 from evolutiond.programs.shadow.admission import read_calls
+from evolutiond.programs.shadow.evidence import Evidence, checks_of
+from evolutiond.programs.shadow.replay import warmed
+from evolutiond.programs.spec import CodeSpec
 from tests.support.lab import UNTIMED, open_lab
 
 EVALUATOR = "def evaluate(path):\n    from program import guess\n    return -abs(guess(1) - 10)\n"
@@ -71,6 +75,7 @@ def test_a_wrong_or_lucky_challenger_is_rejected_even_if_promotion_is_automatic(
     version = lab.challenge(name, challenger)
     assert (reason in version.reason, "secret" in version.reason) == (True, False), version.reason
     assert lab.states(name) == ["champion", "rejected"]
+    assert f"{version.trial.experiment}): rejected" in lab_command(lab, "show", version.trial.experiment)
     assert reason in lab.service.modules.heritage(name).errors[0].signature
 
 
@@ -82,6 +87,36 @@ def test_a_slower_and_larger_challenger_is_rejected_by_the_default_limits(lab):
     assert "(in MiB; promotion.max_memory sets the limit)" in version.reason
     shown = lab_command(lab, "module", "versions", name, version.number)
     assert "`evolutiond module retry` tries it again" in shown
+
+
+@pytest.mark.parametrize(("ms", "passed"), [(0.003, True), (0.03, False)])
+def test_the_limits_on_speed_spare_a_call_that_takes_microseconds(ms, passed):
+    costs = {"throughput": [1e3 / 0.001, 1e3 / ms], "latency": [0.001, ms], "memory": [0.001, 0.002], "score": [1, 2]}
+    evidence = Evidence(calls=60, pairs={name: [pair] * 40 for name, pair in costs.items()})
+    spec = CodeSpec.model_validate({"name": "eta", "kind": "code", "evolve": ["eta.py"]})
+    found = {check.measure: check.passed for check in checks_of(evidence, spec, PromotionSettings())}
+    assert (found["throughput"], found["latency"], found["memory"]) == (passed, passed, False)
+
+
+def test_the_first_call_of_a_function_is_timed_only_if_it_has_no_other():
+    assert warmed([("guess", 900), ("name", 70), ("guess", 2), ("guess", 3)]) == [2, 3, 70]
+
+
+def test_after_a_change_of_the_task_old_scores_are_marked_and_a_slip_in_it_bars_nothing(lab):
+    def update(evaluator):
+        files = FILES | {"program.py": program(1), "evaluator.py": evaluator}
+        lab.modules.update(name, lab.modules.get(name).spec | {"files": files})
+
+    name = lab.add(FILES | {"program.py": program(1)}, live=LIVE)
+    lab.crown(name, {"program.py": program(2)})
+    assert (lab.challenge(name, program(5)).state, lab.modules.get(name).stale) == ("passed", False)
+    update("def evaluate(path):\n    open('week2.csv')\n")
+    listed = lab_command(lab, "module", "versions", name)
+    assert (listed.count("1 (stale)"), "module retry" in listed, lab.modules.get(name).stale) == (2, True, True)
+    assert f"module retry {name} 3" in lab_command(lab, "module", "promote", name)
+
+    retried = json.loads(lab_command(lab, "module", "retry", name, 3, "--json"))
+    assert (retried["state"], "week2.csv" in retried["reason"]) == ("untried", True)
 
 
 def test_an_operators_own_version_wins_the_next_run_and_waits(lab, tmp_path):
@@ -107,6 +142,15 @@ def test_an_operators_own_version_wins_the_next_run_and_waits(lab, tmp_path):
     assert None not in [each.score for each in lab.modules.strategies(name) if not each.champion]
     assert "version 2" in lab_command(lab, "module", "show", name)
     assert f"strategy add {name}" in lab_command(lab, "candidate", name, tmp_path)
+    assert "version 2: passed" in lab_command(lab, "cycle", "show")
+    assert f"{name} (version 2: passed)" in lab_command(lab, "cycle", "ls")
+
+    lab.modules.promote(name)
+    lab.modules.rollback(name)
+    *sound, quarantined = lab.modules.strategies(name)
+    assert (quarantined.score, quarantined.barred_by) == (0, 2)
+    assert "barred as version 2" in lab_command(lab, "strategy", "ls", name)
+    assert len(lab.modules.export_strategies(name, tmp_path / "s.zip").strategies) == len(sound)
 
 
 def test_the_objective_can_be_memory_while_the_score_stays(lab):
@@ -175,9 +219,8 @@ def test_a_wrong_live_table_is_refused(lab, live, detail):
 def test_recorded_calls_are_read_as_editors_save_them_and_are_bounded(tmp_path):
     (file := tmp_path / "calls").write_text(FILES["inputs.jsonl"])
     clean = read_calls(file, "calls")
-    for encoding in ("utf-8-sig", "utf-16"):
-        file.write_text("\n" + FILES["inputs.jsonl"].replace("\n", " \n\n"), encoding, newline="\r\n")
-        assert read_calls(file, "calls") == clean
+    file.write_text("\n" + FILES["inputs.jsonl"].replace("\n", " \n\n"), "utf-8-sig", newline="\r\n")
+    assert read_calls(file, "calls") == clean
     file.write_text("{}\n" * 10_001)
     with pytest.raises(TaskError, match="10,001 calls"):
         read_calls(file, "calls")

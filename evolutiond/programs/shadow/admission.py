@@ -9,7 +9,7 @@ from evolutiond.core.errors import TaskError
 from evolutiond.core.kind import Task
 from evolutiond.core.promotion import Call
 from evolutiond.core.suggest import task_path
-from evolutiond.documents import describe, encoding_of, field_errors
+from evolutiond.documents import describe, field_errors, read_text
 from evolutiond.programs.evaluation import hidden_files
 from evolutiond.programs.pipeline.admission import admit_resilience
 from evolutiond.programs.pipeline.spec import Live, Pipeline, Resilience
@@ -68,15 +68,8 @@ def under_faults(spec: CodeSpec, task: Task[CodeSpec]) -> CodeSpec:
 
 def read_calls(file: Path, name: str) -> list[Call]:
     """JSON Lines. `name` is how messages refer to the file."""
-    if file.stat().st_size > MAX_INPUT_BYTES:
-        raise TaskError(f"{name} is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
-    data = file.read_bytes()
-    try:
-        lines = [
-            (number, line) for number, line in enumerate(data.decode(encoding_of(data)).split("\n"), 1) if line.strip()
-        ]
-    except UnicodeDecodeError as error:
-        raise TaskError(f"{name}: byte {error.start} is not UTF-8; save the file as UTF-8") from None
+    text = read_text(file, name, MAX_INPUT_BYTES)
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not 0 < len(lines) <= MAX_CALLS:
         raise TaskError(f"{name} has {len(lines):,} calls, and must have from 1 to {MAX_CALLS:,}")
     calls = []

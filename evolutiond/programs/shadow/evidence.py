@@ -106,8 +106,17 @@ def _costs(evidence: Evidence, spec: CodeSpec, limits: PromotionSettings) -> Ite
         if series[name][0]:
             check = verdict.within(name, *series[name], limit, limits.significance, _SIGNS[name])
             check.detail += ", by the evaluations" if stand_in else ""
+            if not check.passed and _is_negligible(check, limits):
+                check.passed = True
+                check.detail += f", but a call of up to {limits.negligible_ms:g} ms is negligible"
             check.detail += f" (in {unit})" if check.passed else f" (in {unit}; promotion.{key} sets the limit)"
             yield check
         else:
             detail = "not measured: the champion failed in every round" if evidence.calls else _NO_INPUTS
             yield Check(measure=name, passed=None, detail=detail, limit=limit)
+
+
+def _is_negligible(cost: Check, limits: PromotionSettings) -> bool:
+    if cost.challenger is None or cost.measure == "memory":
+        return False
+    return (1e3 / cost.challenger if cost.measure == "throughput" else cost.challenger) <= limits.negligible_ms

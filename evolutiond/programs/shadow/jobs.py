@@ -95,6 +95,11 @@ def _scores(duel: "_Duel", before: list[str | None], after: list[str | None]) ->
     return pairs
 
 
+def _line(call: Call) -> str:
+    """All that the program gets of it."""
+    return json.dumps([call.function, call.args, call.kwargs])
+
+
 def _without_message(error: str) -> str:
     """It may quote the call's arguments."""
     return error.partition(":")[0]
@@ -117,6 +122,10 @@ class _Duel:
         files = {path: own["files"][path] for path in own["evaluated"]}
         outcome = Outcome.model_validate(evaluate(payload | {"files": files}, self._worker))
         if side == "challenger" and outcome.score is None:
+            # A miss would bar the genome from every later run, for the sake of a slip in the evaluator.
+            champion = self.evaluate("champion", stage) if stage == "full" else None
+            if champion and (champion.status, champion.cause) == (outcome.status, outcome.cause):
+                raise TaskError(f"the champion fails on today's task just as the challenger does: {outcome.cause}")
             where = "the held-back check: " if stage == "check" else ""
             raise _Miss("correctness" if outcome.status == "invalid" else "stability", where + outcome.cause)
         return outcome
@@ -148,7 +157,7 @@ class _Duel:
 
     @cached_property
     def _lines(self) -> list[str]:
-        return [json.dumps([call.function, call.args, call.kwargs]) for call in self.calls]
+        return list(map(_line, self.calls))
 
     def _trial(self, side: str) -> Trial:
         return Trial(self.payload["base"] | {"files": self.payload["sides"][side]["files"]}, self._worker)
@@ -159,6 +168,7 @@ class _Duel:
         calls = [
             call for blob in self.payload["inputs"] for call in read_calls(blobs.path(blob), "the module's inputs")
         ]
-        return list({json.dumps([call.function, call.args, call.kwargs]): call for call in reversed(calls)}.values())[
-            ::-1
-        ]
+        first: dict[str, Call] = {}
+        for call in calls:
+            first.setdefault(_line(call), call)
+        return list(first.values())
