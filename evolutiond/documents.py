@@ -1,6 +1,5 @@
 """Reading users' documents, and saying what is wrong with them."""
 
-import codecs
 import re
 import tomllib
 import unicodedata
@@ -16,10 +15,6 @@ from evolutiond.protocol import MIB, FieldError
 MAX_ERRORS = 50
 _LONGEST_ERROR = 2_000
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-
-
-def encoding_of(data: bytes) -> str:
-    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def decode(data: bytes, name: str) -> str:

@@ -1,7 +1,6 @@
 """An ontology in the Semantic Interchange Format, and the signatures that it gives to texts. Imports no torch."""
 
 import re
-import unicodedata
 from collections import Counter
 from itertools import count, islice
 from math import isqrt
@@ -11,7 +10,7 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field, ValidationError, model_validator
 
 from evolutiond.core.errors import TaskError
-from evolutiond.core.suggest import did_you_mean
+from evolutiond.core.suggest import did_you_mean, folded
 from evolutiond.documents import describe, field_errors, read_text
 
 MOST_ENTITIES = 4096
@@ -54,7 +53,12 @@ class Ontology:
             [(twice, _)] = Counter(entity.id for entity in entities).most_common(1)
             raise ValueError(f"two entities have the same id, {twice[:100]!r}")
         self._importance = {entity.id: entity.importance for entity in entities}
-        self._mentions = {entity.id: _mention([entity.name or entity.id, *entity.aliases]) for entity in entities}
+        self._names = [
+            (folded(name.strip()), entity.id)
+            for entity in entities
+            for name in (entity.name or entity.id, *entity.aliases)
+            if name.strip()
+        ]
         self._neighbours: dict[str, dict[str, float]] = {entity.id: {} for entity in entities}
         for link in graph.relationships:
             for one, other in ((link.source, link.target), (link.target, link.source)):
@@ -67,8 +71,8 @@ class Ontology:
     def signature(self, text: str) -> dict[int, float]:
         """Prime to weight: an entity's importance if the text names it, and that times the strength if a neighbour."""
         weights: dict[int, float] = {}
-        text = unicodedata.normalize("NFC", text)
-        for named in (entity for entity, mention in self._mentions.items() if mention.search(text)):
+        text = folded(text)
+        for named in (entity for name, entity in self._names if name in text and _stands_alone(name, text)):
             for entity, strength in (self._neighbours[named] | {named: 1.0}).items():
                 prime = self.primes[entity]
                 weights[prime] = max(weights.get(prime, 0.0), strength * self._importance[entity])
@@ -90,12 +94,10 @@ def read_ontology(path: Path, name: str) -> Ontology:
         raise TaskError(f"{name}: {error}") from None
 
 
-def _mention(names: list[str]) -> re.Pattern[str]:
-    """In any letter case, and not inside a longer Latin word. A glyph may touch one."""
-    edge = "[a-z0-9]"
-    spelt = "|".join(re.escape(unicodedata.normalize("NFC", name.strip())) for name in names if name.strip()) or "(?!)"
-    boundary = f"(?:(?<!{edge})|(?!{edge}))"
-    return re.compile(f"{boundary}(?:{spelt}){boundary}", re.IGNORECASE)
+def _stands_alone(name: str, text: str) -> bool:
+    """Not inside a longer Latin word. A glyph may touch one."""
+    boundary = "(?:(?<![a-z0-9])|(?![a-z0-9]))"
+    return re.search(f"{boundary}{re.escape(name)}{boundary}", text) is not None
 
 
 def _primes(wanted: int) -> list[int]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from evolutiond.core.errors import TaskError
@@ -87,6 +86,8 @@ def read_bytes(folder: Path, key: str, name: str) -> bytes:
 
 
 def _parse(name: str, data: bytes) -> dict[Any, Any]:
+    import yaml  # Every command would pay for it, and few need it.
+
     try:
         document = yaml.safe_load(decode(data, name))
     except yaml.MarkedYAMLError as error:  # Its own message quotes the line, which could hold a key.
