@@ -2,14 +2,18 @@
 
 import importlib
 import pkgutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
+import evolutiond.migrations
 import evolutiond.store
 from evolutiond.core.settings import TelemetrySettings
 from evolutiond.store import schema
@@ -55,13 +59,13 @@ def test_a_newer_database_is_refused_untouched(open_store, behind_its_back):
 
 
 def test_an_interrupted_migration_leaves_no_table(open_store, behind_its_back, monkeypatch):
-    upgrade = schema.command.upgrade
+    upgrade = command.upgrade
 
     def interrupted(*arguments):
         upgrade(*arguments)
         raise StoreError("interrupted")
 
-    monkeypatch.setattr(schema.command, "upgrade", interrupted)
+    monkeypatch.setattr(command, "upgrade", interrupted)
     with pytest.raises(StoreError):
         open_store()
     assert everything(behind_its_back) == {}
@@ -141,3 +145,12 @@ def test_booking_ahead_passes_no_cap_and_loses_calls_only_in_a_crash(open_store)
         assert take(EndpointCalls(store.database), 1) == 1  # It never gives back the other 4 of its block.
     with open_store() as store:
         assert take(store.calls, 2_507) == 2_507 - 3 - 5
+
+
+def test_the_revisions_are_alembics_which_a_current_database_does_not_need(open_store, monkeypatch):
+    scripts = ScriptDirectory(evolutiond.migrations.__path__[0])
+    assert schema.revisions() == [each.revision for each in scripts.walk_revisions()]
+    with open_store():
+        monkeypatch.setitem(sys.modules, "alembic", None)
+    with open_store() as store:
+        assert store.experiments.unfinished() == []
