@@ -16,7 +16,13 @@ _OWN_GENOMES = genomes.c.experiment_id == sa.bindparam("experiment")
 _GENOME = sa.select(genomes).where(_OWN_GENOMES, genomes.c.id == sa.bindparam("id"))
 _ANCESTOR = _GENOME.with_only_columns(*(genomes.c[name] for name in Genome.model_fields))
 _FINGERPRINT = sa.select(sa.func.min(genomes.c.id)).where(_OWN_GENOMES, genomes.c.fingerprint == sa.bindparam("value"))
-_LAST_EVENT = sa.select(sa.func.max(events.c.id)).where(events.c.experiment_id == sa.bindparam("experiment"))
+_OWN_EVENTS = events.c.experiment_id == sa.bindparam("experiment")
+_LAST_EVENT = sa.select(sa.func.max(events.c.id)).where(_OWN_EVENTS)
+_NEXT_TYPE = sa.select(sa.func.min(events.c.type)).where(_OWN_EVENTS, events.c.type > sa.bindparam("type"))
+_OF_TYPE = sa.select(events.c.id).where(_OWN_EVENTS, events.c.type == sa.bindparam("type")).limit(sa.bindparam("most"))
+_LATER = _OF_TYPE.where(events.c.id > sa.bindparam("after")).order_by(events.c.id)
+_EARLIER = _OF_TYPE.where(events.c.id < sa.bindparam("after")).order_by(events.c.id.desc())
+_PAST_EVERY_ID = 2**31 - 1
 _ADD_EVENT = events.insert()
 _LONGEST_DESCENT = 200
 
@@ -58,11 +64,10 @@ class Telemetry:
         without: Collection[str] = (),
     ) -> Page[Event]:
         query = _select(Event, events, experiment_id)
-        if only:
-            query = query.where(events.c.type.in_(only))
-        if without:
-            query = query.where(events.c.type.not_in(without))
         with self._database.read() as connection:
+            if only or without:
+                types = set(only or _event_types(connection, experiment_id)).difference(without)
+                query = query.where(events.c.id.in_(_event_ids(connection, experiment_id, types, after, limit, newest)))
             return read_page(connection, query, events.c.id, after, limit, Event.model_validate, newest=newest)
 
     def genome(self, experiment_id: str, genome_id: int) -> GenomeDetail | None:
@@ -103,6 +108,23 @@ class Telemetry:
 
 def _select(record: type[Record], table: sa.Table, experiment_id: str) -> sa.Select[*tuple[Any, ...]]:
     return sa.select(*(table.c[name] for name in record.model_fields)).where(table.c.experiment_id == experiment_id)
+
+
+def _event_types(connection: sa.Connection, experiment_id: str) -> Iterator[str]:
+    """It hops through the index, where DISTINCT would read all of it."""
+    found: str | None = ""
+    while found := connection.scalar(_NEXT_TYPE, {"experiment": experiment_id, "type": found}):
+        yield found
+
+
+def _event_ids(
+    connection: sa.Connection, experiment_id: str, types: set[str], after: int | None, limit: int, newest: bool
+) -> list[int]:
+    """Of a page and one more. Each type is read from the index, so rare events cost no walk past the others."""
+    query, end = (_EARLIER, _PAST_EVERY_ID) if newest else (_LATER, 0)
+    values = {"experiment": experiment_id, "after": end if after is None else after, "most": limit + 1}
+    ids = (each for name in types for each in connection.scalars(query, values | {"type": name}))
+    return sorted(ids, reverse=newest)[: limit + 1]
 
 
 def genome_row(genome: GenomeDetail, fingerprint: str | None) -> Json:

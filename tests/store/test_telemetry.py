@@ -1,7 +1,11 @@
+from contextlib import closing
+
 import pytest
 
 from evolutiond.core.records import Generation, GenomeDetail
 from evolutiond.store.ledger import BufferedLedger
+from evolutiond.store.store import Store
+from evolutiond.store.telemetry import append_events
 
 
 @pytest.fixture
@@ -40,3 +44,26 @@ def test_ancestors_follow_the_first_parent(store, run):
     assert [each.id for each in store.telemetry.ancestors(run, 20, 2)] == [20, 10]
     assert store.telemetry.ancestors(run, 21, 100) == []
     assert store.telemetry.descent(run, 5) == ["op5", "op2", "op1"]
+
+
+@pytest.mark.parametrize("newest", [False, True])
+@pytest.mark.parametrize(
+    "picking", [{"only": ["state", "champion", "none"]}, {"without": ["champion"]}, {"only": ["a"], "without": ["a"]}]
+)
+def test_pages_of_picked_events_leave_out_and_repeat_none(store, run, newest, picking):
+    found, after = [], None
+    while (page := store.telemetry.events(run, after, 3, newest=newest, **picking)).next:
+        found, after = found + page.items, int(page.next)
+    every = store.telemetry.events(run, None, 1000, newest=newest).items
+    types = set(picking.get("only", [each.type for each in every])) - set(picking.get("without", []))
+    assert found + page.items == [each for each in every if each.type in types]
+
+
+def test_rare_events_cost_no_walk_past_the_others(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        run, steps = store.experiments.create({"name": "a", "kind": "toy"}, {}, None, "").id, []
+        with store.database.write() as connection:
+            append_events(connection, run, [("generation", {})] * 5000)
+            connection.connection.set_progress_handler(lambda: steps.append(1), 1)
+        assert [each.type for each in store.telemetry.events(run, None, 9, without=["generation"]).items] == ["state"]
+    assert 0 < len(steps) < 1000
