@@ -35,9 +35,8 @@ Workspace = Annotated[Path, Depends(_workspace)]
 @operator_only
 def get_backup(service: Daemon, workspace: Workspace) -> StreamingResponse:
     """One moment of the whole store, blobs included. Experiments go on meanwhile."""
-    backups.gather(service.store, workspace)
     headers = {"Content-Disposition": 'attachment; filename="evolutiond-backup.zip"', "Cache-Control": "no-store"}
-    return StreamingResponse(backups.zipped(workspace), media_type=ZIP, headers=headers)
+    return StreamingResponse(backups.gather(service.store, workspace), media_type=ZIP, headers=headers)
 
 
 @router.post("/restore", status_code=204, openapi_extra=request_body(BINARY, ZIP))

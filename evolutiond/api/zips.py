@@ -1,13 +1,16 @@
 """A genome's files as a zip."""
 
-import io
-import zipfile
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Protocol
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
 
+from evolutiond.store.space import noticing_a_full_disk
 from evolutiond.store.store import Store
+from evolutiond.store.zipping import zipped
 
 ZIP = "application/zip"
 
@@ -21,14 +24,21 @@ class HasFiles(Protocol):
 
 
 def zip_response(store: Store, read: Callable[[], HasFiles], name: str) -> Response:
-    buffer = io.BytesIO()
-    with store.collector.pinned(), zipfile.ZipFile(buffer, "w") as archive:
-        genome = read()
-        for blob in genome.blobs.values():
-            store.blobs.touch(blob)  # With the pin, this keeps it even if a new champion is crowned now.
-        for path, text in genome.files.items():
-            archive.writestr(path, text, zipfile.ZIP_DEFLATED)
-        for path, blob in genome.blobs.items():
-            archive.writestr(path, store.blobs.path(blob).read_bytes())  # Weights hardly compress.
     headers = {"Content-Disposition": f'attachment; filename="{name}.zip"'}
-    return Response(buffer.getvalue(), media_type=ZIP, headers=headers)
+    with store.collector.pinned():
+        genome = read()
+        if not genome.blobs:
+            return Response(b"".join(zipped(genome.files)), media_type=ZIP, headers=headers)
+        chunks = _with_blobs(store, genome)
+        next(chunks)
+    return StreamingResponse(chunks, media_type=ZIP, headers=headers)
+
+
+def _with_blobs(store: Store, genome: HasFiles) -> Iterator[bytes]:
+    """Its first step links the blobs, so that a slow download needs no pin."""
+    with noticing_a_full_disk(store.transfers), tempfile.TemporaryDirectory(dir=store.transfers) as folder:
+        for blob in set(genome.blobs.values()):
+            store.blobs.touch(blob)  # With the pin, this keeps it even if a new champion is crowned now.
+            Path(folder, blob).hardlink_to(store.blobs.path(blob))
+        yield b""
+        yield from zipped({**genome.files, **{path: Path(folder, blob) for path, blob in genome.blobs.items()}})

@@ -1,13 +1,11 @@
 """A whole store as one zip: its blobs, and its rows as a SQLite file whichever database they came from."""
 
-import io
 import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -23,30 +21,20 @@ from evolutiond.store.sqlite import Sqlite
 from evolutiond.store.store import Store
 from evolutiond.store.tables import endpoint_calls, experiments, modules, schedules
 from evolutiond.store.tokens import sessions, tokens
+from evolutiond.store.zipping import zipped
 
 _ROWS = "evolutiond.db"
-_CHUNK_BYTES = 2**20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, StoreError, sa.exc.DBAPIError)
 
 
-def gather(store: Store, workspace: Path) -> None:
-    """Puts one moment of the store in an empty folder on its disk. Blobs are linked, and take no space."""
+def gather(store: Store, workspace: Path) -> Iterator[bytes]:
+    """Puts one moment of the store in an empty folder on its disk, to be read as a zip. Blobs are only linked."""
     store.space.require(store.database.size())
     with noticing_a_full_disk(workspace), store.collector.standstill:
         store.database.snapshot(workspace / _ROWS)
         for blob in store.blobs.names():
             (workspace / blob).hardlink_to(store.blobs.path(blob))
-
-
-def zipped(workspace: Path) -> Iterator[bytes]:
-    outlet = _Outlet()
-    with zipfile.ZipFile(outlet, "w") as archive:
-        for path in sorted(workspace.iterdir()):
-            with path.open("rb") as file, archive.open(zipfile.ZipInfo.from_file(path, path.name), "w") as member:
-                while chunk := file.read(_CHUNK_BYTES):
-                    member.write(chunk)
-                    yield outlet.take()
-    yield outlet.take()
+    return zipped({path.name: path for path in sorted(workspace.iterdir())})
 
 
 @contextmanager
@@ -88,8 +76,9 @@ def _extract(store: Store, archive: zipfile.ZipFile, rows_path: Path) -> None:
     store.space.require(sum(each.file_size for each in archive.infolist()) + 2 * archive.getinfo(_ROWS).file_size)
     with archive.open(_ROWS) as member, rows_path.open("xb") as file:
         shutil.copyfileobj(member, file)
-    for name in filter(BLOB_NAME.fullmatch, archive.namelist()):
-        if store.blobs.put(archive.read(name)) != name:
+    names = list(filter(BLOB_NAME.fullmatch, archive.namelist()))
+    for name, blob in zip(names, store.blobs.put_all(map(archive.read, names)), strict=True):
+        if blob != name:
             raise StoreError(f"its file {name} is damaged")
 
 
@@ -111,18 +100,3 @@ def _require_unused(connection: sa.Connection) -> None:
 
 def _empty(connection: sa.Connection, *tables: sa.Table) -> bool:
     return not any(connection.scalar(sa.select(sa.exists().select_from(table))) for table in tables)
-
-
-class _Outlet(io.RawIOBase):
-    """It cannot seek, so `zipfile` never goes back to what has been taken."""
-
-    def __init__(self) -> None:
-        self._written = bytearray()
-
-    def write(self, data: Any) -> int:
-        self._written += data
-        return len(data)
-
-    def take(self) -> bytes:
-        taken, self._written = bytes(self._written), bytearray()
-        return taken

@@ -7,7 +7,7 @@ import re
 import stat
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,12 +30,17 @@ class BlobStore:
 
     def put(self, data: bytes) -> str:
         """Returns once the data is durable."""
-        blob = hashlib.sha256(data).hexdigest()
+        return self.put_all([data])[0]
+
+    def put_all(self, contents: Iterable[bytes]) -> list[str]:
+        blobs = []
         with noticing_a_full_disk(self.folder):
-            if not self.touch(blob):
-                self._write(data, self.path(blob))
-            _sync(self.folder)  # Even if it was there: whoever renamed it may not have got this far.
-        return blob
+            for data in contents:
+                blobs.append(blob := hashlib.sha256(data).hexdigest())
+                if not self.touch(blob):
+                    self._write(data, self.path(blob))
+            _sync(self.folder)  # Even if they were there: whoever renamed them may not have got this far.
+        return blobs
 
     def path(self, blob: str) -> Path:
         if not BLOB_NAME.fullmatch(blob):

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from evolutiond.protocol import MIB
 from evolutiond.store.errors import StoreUnavailable
-
-_MIB = 2**20
 
 
 class Space:
@@ -22,8 +21,8 @@ class Space:
     def require(self, size: int = 0) -> None:
         """Raises StoreUnavailable unless this many bytes fit above the floor."""
         for folder in self._folders:
-            if shutil.disk_usage(folder).free < self._floor_mb * _MIB + size:
-                needed = f"{size // _MIB} MiB more than " if size >= _MIB else ""
+            if shutil.disk_usage(folder).free < self._floor_mb * MIB + size:
+                needed = f"{size // MIB} MiB more than " if size >= MIB else ""
                 floor = f"{self._floor_mb} MiB (telemetry.min_free_mb)"
                 raise StoreUnavailable(f"the disk of {folder} does not have {needed}{floor} free")
 

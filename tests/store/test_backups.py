@@ -20,8 +20,7 @@ FIRST_RELEASE = Path(__file__).parents[1] / "daemon/release_0_1"
 
 def save(store):
     with tempfile.TemporaryDirectory(dir=store.folder) as workspace:
-        backups.gather(store, Path(workspace))
-        return b"".join(backups.zipped(Path(workspace)))
+        return b"".join(backups.gather(store, Path(workspace)))
 
 
 def restore(store, data, replace=True):
