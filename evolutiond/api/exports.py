@@ -24,6 +24,8 @@ _RECORDS: dict[Table, type[Record]] = {"genomes": Genome, "generations": Generat
 _MEDIA_TYPES: dict[Format, str] = {"csv": "text/csv", "jsonl": "application/jsonl"}
 # A spreadsheet that expects another separator starts a cell after it too, quoted or not.
 _BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[ "\0]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=\s)')
+_HARMLESS = re.compile(r"[\w{\[][^;\t\r\n]*")
+"""Nearly every cell, and many times quicker to tell."""
 
 
 @router.get(
@@ -47,7 +49,7 @@ def telemetry_file(store: Store, experiment_id: str, table: Table, file_format: 
 
 
 def defused(text: str) -> str:
-    return _BEFORE_FORMULA.sub("'", text)
+    return text if _HARMLESS.fullmatch(text) else _BEFORE_FORMULA.sub("'", text)
 
 
 def _pages(store: Store, experiment_id: str, table: Table) -> Iterator[Sequence[Record]]:
@@ -68,7 +70,7 @@ def _json_lines(pages: Iterator[Sequence[Record]]) -> Iterator[bytes]:
 
 
 def _csv(pages: Iterator[Sequence[Record]], fields: list[str]) -> Iterator[bytes]:
-    """The named numbers of the first page get a column each. Any others stay in their field, as JSON."""
+    """The named numbers of the first page get a column each. Their field has them all, as JSON."""
     spread: list[tuple[str, str]] | None = None
     for page in pages:
         records = [record.model_dump() for record in page]
@@ -78,7 +80,7 @@ def _csv(pages: Iterator[Sequence[Record]], fields: list[str]) -> Iterator[bytes
             spread = list(dict.fromkeys(found))[:MAX_SPREAD_COLUMNS]
             rows.append([*fields, *map(".".join, spread)])
         for record in records:
-            numbers = [(record[field] or {}).pop(name, None) for field, name in spread]
+            numbers = [(record[field] or {}).get(name) for field, name in spread]
             rows.append([*record.values(), *numbers])
         text = io.StringIO()
         csv.writer(text).writerows(map(_cell, row) for row in rows)

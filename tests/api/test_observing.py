@@ -99,7 +99,7 @@ def test_csv_holds_no_formula_keeps_numbers_and_loses_no_metric(store):
     first, second = csv_rows(b"".join(telemetry_file(store, experiment_with(store, changes), "genomes", "csv")))
     assert (first["reason"], first["score"], first["metrics.a;'=b"]) == ("'=1+1", "-2.5", "1.0")
     assert (second["reason"], second["score"], second["metrics.m0"]) == ('x\n\'@y, "z"', "", "-1.0")
-    assert json.loads(second["metrics"]) == {f"m{MAX_SPREAD_COLUMNS - 1}": -1}
+    assert json.loads(second["metrics"]) == many
 
 
 @settings(derandomize=True, deadline=None, database=None)
