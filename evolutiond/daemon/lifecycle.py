@@ -1,6 +1,8 @@
 """Opens the daemon's parts in order, and closes them in reverse."""
 
+import fcntl
 import logging
+import os
 import shutil
 import sys
 import threading
@@ -11,8 +13,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from evolutiond.core.errors import Unavailable
 from evolutiond.core.kind import Kind
@@ -58,18 +58,16 @@ def open_service(settings: Settings, folder: DataFolder, kinds: Mapping[str, Kin
 
 @contextmanager
 def _exclusive(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / LOCK_NAME, timeout=0, mode=0o600, thread_local=False)
-    try:
-        make_private_folder(folder)
-        lock.acquire()
-    except Timeout:
-        raise FolderInUse(f"another evolutiond is already running on {folder}") from None
-    except OSError as error:
-        raise StoreError(f"cannot keep data in {folder}: {error.strerror}") from None
-    try:
+    with ExitStack() as stack:
+        try:
+            make_private_folder(folder)
+            stack.callback(os.close, lock := os.open(folder / LOCK_NAME, os.O_RDWR | os.O_CREAT, 0o600))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderInUse(f"another evolutiond is already running on {folder}") from None
+        except OSError as error:
+            raise StoreError(f"cannot keep data in {folder}: {error.strerror}") from None
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
