@@ -1,5 +1,7 @@
 """The `evolutiond` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -27,7 +29,8 @@ from evolutiond.cli.options import EXIT_MEANINGS, Exit
 
 app = typer.Typer(
     name="evolutiond",
-    help="Evolves source code and LoRA adapters. Start with `evolutiond demo`.",
+    help="Evolves source code and LoRA adapters.\n\nTry `evolutiond demo`. For a task of your own: "
+    "`evolutiond init code my-task`, then `evolutiond run my-task`. `evolutiond serve` runs the daemon.",
     epilog="\b\nExit codes:\n" + "\n".join(f"{code:5d}  {meaning}" for code, meaning in EXIT_MEANINGS.items()),
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -93,7 +96,15 @@ def _options(
     pass
 
 
+def _start_quickly() -> None:
+    """Most of a command's time goes to imports."""
+    gc.set_threshold(5_000, 100, 100)  # They leave no garbage, so each object is looked at only once.
+    atexit.register(gc.freeze)  # Nor is there any to look for on the way out.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]  # httpx's own command, which it can do without.
+
+
 def main() -> None:
+    _start_quickly()
     try:
         app(prog_name="evolutiond")
     except Exception as error:

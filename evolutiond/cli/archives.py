@@ -1,20 +1,14 @@
 """The commands that show how a search decides: fitness terms, the diversity mandate and the archives."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
 from evolutiond.cli import completion
-from evolutiond.cli.manage import connect, connected
-from evolutiond.cli.options import AsJson, DataDir, Force, Id, Out
+from evolutiond.cli.manage import find_experiment, looking_at, reading
+from evolutiond.cli.options import AsJson, Config, DataDir, Force, Id, Out
 from evolutiond.core.errors import TaskError
-
-if TYPE_CHECKING:
-    from evolutiond.client import Client
-    from evolutiond.client.modules import Modules
 
 Owner = Annotated[
     str,
@@ -28,79 +22,54 @@ Entry = Annotated[
 ]
 
 
-def genomes(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def genomes(name: Id, config: Config = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List an experiment's genomes, with the terms of their fitness."""
     from evolutiond.cli.genome_table import print_genomes
     from evolutiond.cli.output import print_json
 
-    with connected(name, data_dir, newest=True) as (client, experiment_id):
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         (print_json if as_json else print_genomes)(client.genomes(experiment_id))
 
 
-def diversity(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def diversity(name: Id, config: Config = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Print the state of an experiment's diversity mandate, and its diversity archive."""
     from evolutiond.cli.listings import print_diversity
     from evolutiond.cli.output import print_json
 
-    with connected(name, data_dir, newest=True) as (client, experiment_id):
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         (print_json if as_json else print_diversity)(client.diversity(experiment_id))
 
 
-def stones(
-    name: Owner,
-    module: OfModule = False,
-    export: Entry = None,
-    out: Out = None,
-    force: Force = False,
-    data_dir: DataDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """List the stepping stones of an experiment or a module, or write the files of one."""
-    _show_archive("stepping-stones", name, module, export, out, force, data_dir, as_json)
+def _archive_command(archive: str, called: str) -> Callable[..., None]:
+    def command(
+        name: Owner,
+        module: OfModule = False,
+        export: Entry = None,
+        out: Out = None,
+        force: Force = False,
+        config: Config = None,
+        data_dir: DataDir = None,
+        as_json: AsJson = False,
+    ) -> None:
+        from evolutiond.cli.listings import print_archive
+        from evolutiond.cli.output import note_written, print_json
+
+        if out and export is None:
+            raise TaskError("--out needs --export ENTRY, with an id from the list")
+        with reading(config, data_dir) as client:
+            calls = client.modules if module else client
+            owner = name if module else find_experiment(client, name, newest=True)
+            if export is None:
+                entries = list(calls.innovations(owner) if archive == "innovations" else calls.stepping_stones(owner))
+                (print_json if as_json else print_archive)(entries)
+                return
+            written = calls.export_entry(owner, archive, export, out or f"{owner}-{export}", force=force)
+        (print_json if as_json else note_written)(written)
+
+    command.__name__ = called
+    command.__doc__ = f"List the {archive.replace('-', ' ')} of an experiment or a module, or write the files of one."
+    return command
 
 
-def innovations(
-    name: Owner,
-    module: OfModule = False,
-    export: Entry = None,
-    out: Out = None,
-    force: Force = False,
-    data_dir: DataDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """List the innovations of an experiment or a module, or write the files of one."""
-    _show_archive("innovations", name, module, export, out, force, data_dir, as_json)
-
-
-def _show_archive(
-    archive: str,
-    name: str,
-    module: bool,
-    export: str | None,
-    out: Path | None,
-    force: bool,
-    data_dir: Path | None,
-    as_json: bool,
-) -> None:
-    from evolutiond.cli.listings import print_archive
-    from evolutiond.cli.output import note_written, print_json
-
-    if out and export is None:
-        raise TaskError("--out needs --export ENTRY, with an id from the list")
-    with _owner(name, module, data_dir) as (calls, owner):
-        if export is None:
-            entries = list(calls.innovations(owner) if archive == "innovations" else calls.stepping_stones(owner))
-            (print_json if as_json else print_archive)(entries)
-            return
-        written = calls.export_entry(owner, archive, export, out or f"{owner}-{export}", force=force)
-    (print_json if as_json else note_written)(written)
-
-
-@contextmanager
-def _owner(name: str, module: bool, data_dir: Path | None) -> "Iterator[tuple[Client | Modules, str]]":
-    if module:
-        with connect(data_dir) as client:
-            yield client.modules, name
-    else:
-        with connected(name, data_dir, newest=True) as found:
-            yield found
+stones = _archive_command("stepping-stones", "stones")
+innovations = _archive_command("innovations", "innovations")

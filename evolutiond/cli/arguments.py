@@ -1,7 +1,8 @@
 """Reads the arguments that several commands have."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from evolutiond.core.errors import TaskError
 
@@ -39,14 +40,20 @@ def span_of(seconds: float) -> str:
     return "".join(f"{count:g}{unit}" for count, unit in [*parts, (round(seconds, 3), "s")] if count)
 
 
-def find_id(what: str, given: str, names: Mapping[str, str | None]) -> str:
-    """An id, else a name, else the start of an id; a name or a start must fit only one. `names` is by id."""
-    if given in names:
-        return given
-    found = [each for each in names if names[each] == given] or [
-        each for each in names if given and each.startswith(given)
-    ]
+def find_id(what: str, given: str, ids: Iterable[str]) -> str:
+    """An id, or a start that fits only one."""
+    found = [each for each in ids if given and each.startswith(given)]
     if len(found) != 1:
         some = " or ".join(found[-10:]) + (f", or {len(found) - 10} older ones" if len(found) > 10 else "")
         raise TaskError(f"{given!r} could be {some}" if found else f"there is no {what} {given!r}")
     return found[0]
+
+
+def target_file(out: Path, default_name: str, force: bool) -> Path:
+    file = out / default_name if out.is_dir() else out
+    if file.is_symlink() or (file.exists() and not file.is_file()):
+        raise TaskError(f"{file} is not a plain file")
+    if file.exists() and not force:
+        raise TaskError(f"{file} already exists; --force overwrites it")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from evolutiond.cli.arguments import target_file
 from evolutiond.cli.manage import connect, reading
 from evolutiond.cli.options import AsJson, Config, DataDir, Force
-from evolutiond.cli.telemetry import target_file
 
 
 def backup(
@@ -37,9 +37,18 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Make a running daemon's store what it was at a backup."""
-    from evolutiond.cli.output import print_experiments, print_json
+    from evolutiond.cli.output import print_json, say
 
     with connect(data_dir) as client:
         client.backups.restore(file, replace=replace)
         experiments = list(client.experiments())
-    (print_json if as_json else print_experiments)(experiments)
+        if as_json:
+            print_json(experiments)
+            return
+        counts = {
+            "experiments": len(experiments),
+            "of which go on running": sum(each.state in ("queued", "running") or each.retrying for each in experiments),
+            "modules": len(list(client.modules)),
+            "schedules": len(list(client.schedules)),
+        }
+    say(f"Restored {file}\n" + "\n".join(f"{count:7,}  {what}" for what, count in counts.items()))

@@ -4,31 +4,35 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from evolutiond.cli.arguments import budget_of, find_id
-from evolutiond.cli.options import AsJson, Assignments, DataDir, Id
+from evolutiond.cli.options import AsJson, Config, DataDir, Id
+from evolutiond.core.errors import TaskError
 
 if TYPE_CHECKING:
     from evolutiond.client import Client
     from evolutiond.protocol import Experiment, Report
 
 _WHOLE_ID = re.compile("[0-9a-f]{12}")
+NewLimits = Annotated[
+    list[str] | None, typer.Option("--set", metavar="budget.KEY=VALUE", help="Changes a limit; `none` removes it.")
+]
 
 
-def ls(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def ls(config: Config = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List the experiments."""
     from evolutiond.cli.output import print_experiments, print_json
 
-    with connect(data_dir) as client:
+    with reading(config, data_dir) as client:
         (print_json if as_json else print_experiments)(client.experiments())
 
 
-def show(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def show(name: Id, config: Config = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Print an experiment's report."""
-    with connected(name, data_dir, newest=True) as (client, experiment_id):
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         _print_report(client.report(experiment_id), as_json)
 
 
@@ -36,8 +40,8 @@ def watch(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Follow an experiment to its end, and print its report. Ctrl-C leaves it running."""
     from evolutiond.cli.progress import exit_code, follow
 
-    with connected(name, data_dir, newest=True) as (client, experiment_id):
-        report = follow(client, experiment_id, quiet=as_json)
+    with connect(data_dir) as client:
+        report = follow(client, find_experiment(client, name, newest=True), quiet=as_json)
     _print_report(report, as_json)
     raise typer.Exit(exit_code(report))
 
@@ -48,7 +52,7 @@ def pause(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
         _print_state(client.pause(experiment_id), as_json)
 
 
-def resume(name: Id, data_dir: DataDir = None, assignments: Assignments = None, as_json: AsJson = False) -> None:
+def resume(name: Id, data_dir: DataDir = None, assignments: NewLimits = None, as_json: AsJson = False) -> None:
     """Resume an experiment. One that has succeeded needs a larger budget."""
     budget = budget_of(assignments)
     with connected(name, data_dir) as (client, experiment_id):
@@ -78,35 +82,51 @@ def connect(data_dir: Path | None) -> "Client":
 
 def reading(config: Path | None, data_dir: Path | None) -> "AbstractContextManager[Client]":
     """As `connect`, but on a data folder that has no daemon, one runs inside this process."""
-    from evolutiond.cli.launcher import choose_config, local_client
-    from evolutiond.client.discovery import environment_url
+    from evolutiond.client.discovery import address_once_started, environment_url
     from evolutiond.data_folder import DataFolder
 
     data = DataFolder(data_dir)
-    at_rest = (data_dir or not environment_url()) and data.path.is_dir() and data.address() is None
-    return local_client(choose_config(config), data) if at_rest else connect(data_dir)
+    if (environment_url() and not data_dir) or not data.path.is_dir() or address_once_started(data):
+        return connect(data_dir)
+
+    from evolutiond.cli.launcher import choose_config, local_client
+    from evolutiond.cli.output import note
+
+    note(f"No daemon is running on {data.path}; reading what it has stored")
+    return local_client(choose_config(config), data)
 
 
 @contextmanager
-def connected(name: str, data_dir: Path | None, *, newest: bool = False) -> "Iterator[tuple[Client, str]]":
-    """With `newest`, a name that several experiments have, as a module's runs do, stands for the last of them."""
+def connected(name: str, data_dir: Path | None) -> "Iterator[tuple[Client, str]]":
     with connect(data_dir) as client:
-        yield client, find_experiment(client, name, newest=newest)
+        yield client, find_experiment(client, name)
+
+
+@contextmanager
+def looking_at(name: str, config: Path | None, data_dir: Path | None) -> "Iterator[tuple[Client, str]]":
+    """As `connected`, for a command that changes nothing."""
+    with reading(config, data_dir) as client:
+        yield client, find_experiment(client, name, newest=True)
 
 
 def find_experiment(client: "Client", name: str, *, newest: bool = False) -> str:
-    from evolutiond.cli.output import note
+    """With `newest`, a name that several experiments have, as a module's runs do, stands for the last of them."""
+    from evolutiond.cli.output import listed, note
     from evolutiond.client import ApiError
 
     if _WHOLE_ID.fullmatch(name):  # Spares reading the whole list.
         with suppress(ApiError):
             return client.experiment(name).id
-    names = {experiment.id: experiment.name for experiment in client.experiments()}
-    namesakes = [each for each in names if names[each] == name]
-    if newest and len(namesakes) > 1 and name not in names:
-        note(f"Showing {namesakes[-1]}, the newest of {len(namesakes)} experiments named {name!r}")
-        return namesakes[-1]
-    return find_id("experiment", name, names)
+    known = {each.id: (each.name, each.state) for each in client.experiments()}
+    namesakes = [each for each in known if known[each][0] == name]
+    if name in known or not namesakes:
+        return find_id("experiment", name, known)
+    if len(namesakes) > 1:
+        if not newest:
+            latest = listed([f"{each} ({known[each][1]})" for each in reversed(namesakes)])
+            raise TaskError(f"{name!r} could be any of these, newest first; give its id: {latest}")
+        note(f"Taking {namesakes[-1]}, the newest of {len(namesakes)} experiments named {name!r}")
+    return namesakes[-1]
 
 
 def _print_state(experiment: "Experiment", as_json: bool) -> None:

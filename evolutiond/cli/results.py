@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from evolutiond.cli import completion
-from evolutiond.cli.manage import connect, find_experiment, reading
+from evolutiond.cli.arguments import target_file
+from evolutiond.cli.manage import connect, find_experiment, looking_at, reading
 from evolutiond.cli.options import AsJson, Config, DataDir, Force, Id, Out
-from evolutiond.cli.telemetry import target_file
 
 
 class Axis(StrEnum):
@@ -36,8 +36,7 @@ def export(
     """
     from evolutiond.cli.output import note_written, print_json
 
-    with reading(config, data_dir) as client:
-        experiment_id = find_experiment(client, name)
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         default = experiment_id if genome is None else f"{experiment_id}-{genome}"
         written = client.export(experiment_id, out or folder or default, genome=genome, force=force)
     (print_json if as_json else note_written)(written)
@@ -57,8 +56,7 @@ def report(
     """
     from evolutiond.cli.output import note_written, print_json
 
-    with reading(config, data_dir) as client:
-        experiment_id = find_experiment(client, name, newest=True)
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         file = target_file(out or Path(), f"{experiment_id}.html", force)
         file.write_bytes(client.report_html(experiment_id))
     (print_json if as_json else note_written)([file])
@@ -70,13 +68,14 @@ def overlay(
     ],
     by: Annotated[Axis, typer.Option(help="What to hold equal.")] = Axis.EVALUATIONS,
     rows: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="How many points to show.")] = 10,
+    config: Config = None,
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Set experiments' best scores side by side, at equal spending."""
     from evolutiond.cli.output import number, one_line, print_json, print_table
 
-    with connect(data_dir) as client:
+    with reading(config, data_dir) as client:
         found = client.overlay([find_experiment(client, name, newest=True) for name in names], by=by.value, points=rows)
     if as_json:
         print_json(found)

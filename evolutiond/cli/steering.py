@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evolutiond.cli.manage import connected
-from evolutiond.cli.options import AsJson, DataDir, Exit, Id, OwnPaths
+from evolutiond.cli.manage import connected, looking_at
+from evolutiond.cli.options import AsJson, Config, DataDir, Exit, Id, OwnPaths
 from evolutiond.core.errors import TaskError
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def hint(
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give the mutator a hint. It stands in every prompt until the next one."""
+    """Give the LLM a hint. It stands in every prompt until the next one."""
     from evolutiond.cli.output import print_json, say
 
     if bool(text.strip()) == clear:
@@ -75,7 +75,7 @@ def candidate(
     raise typer.Exit(Exit.FAILED if genome and genome.score is None else Exit.OK)
 
 
-def steering(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def steering(name: Id, config: Config = None, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List the hints and candidates that an experiment was given."""
     from evolutiond.cli.output import print_json, print_table
 
@@ -84,7 +84,7 @@ def steering(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> Non
             return each.text or "(withdrawn)"
         return f"{'a child' if each.genome is None else f'genome {each.genome}, a child'} of genome {each.parent}"
 
-    with connected(name, data_dir, newest=True) as (client, experiment_id):
+    with looking_at(name, config, data_dir) as (client, experiment_id):
         given = list(client.steering(experiment_id))
     if as_json:
         print_json(given)

@@ -1,11 +1,10 @@
 """Backup and restore: `client.backups`."""
 
-import os
-import tempfile
 from pathlib import Path
 
 import httpx
 
+from evolutiond.client.archives import whole_file
 from evolutiond.client.connection import Connection
 
 _PATIENT = httpx.Timeout(None, connect=10)  # The daemon is silent while it copies the database, however large.
@@ -17,14 +16,8 @@ class Backups:
 
     def save(self, path: Path | str) -> None:
         """Writes the whole store to a zip that only its owner can read. A file that is there stays until then."""
-        with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".") as folder:
-            partial = Path(folder, "partial")
-            partial.touch(mode=0o600)
-            with partial.open("wb") as file, self._connection.stream("/backup", {}, timeout=_PATIENT) as response:
-                file.writelines(response.iter_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+        with whole_file(Path(path), 0o600) as file:
+            self._connection.download("/backup", file, timeout=_PATIENT)
 
     def restore(self, path: Path | str, *, replace: bool = False) -> None:
         """A store that is in use is refused, unless `replace` allows the loss of all that it holds."""

@@ -3,19 +3,16 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from evolutiond.client.archives import unpack
 from evolutiond.client.backups import Backups
 from evolutiond.client.connection import Connection, path_of
-from evolutiond.client.cycles import Cycles, Schedules
 from evolutiond.client.discovery import discover, environment_url
-from evolutiond.client.modules import Modules
 from evolutiond.client.overlay import Overlay, overlay
 from evolutiond.client.tasks import TaskFolder, overridden
 from evolutiond.client.telemetry import Telemetry
-from evolutiond.client.tokens import Tokens
 from evolutiond.core.records import Generation, Genome, GenomeDetail, Json
 from evolutiond.core.steering import Steering
 from evolutiond.data_folder import DataFolder
@@ -32,6 +29,11 @@ from evolutiond.protocol import (
     Report,
 )
 
+if TYPE_CHECKING:
+    from evolutiond.client.cycles import Cycles, Schedules
+    from evolutiond.client.modules import Modules
+    from evolutiond.client.tokens import Tokens
+
 
 class Client:
     """Calls raise ApiError when the daemon refuses, and Unreachable when it does not answer."""
@@ -39,12 +41,34 @@ class Client:
     def __init__(self, url: str, token: str, *, timeout: float = 120) -> None:
         self._connection = Connection(url, token, timeout)
         self.url = self._connection.url
-        self.modules = Modules(self._connection)
-        self.cycles = Cycles(self._connection)
-        self.schedules = Schedules(self._connection)
         self.backups = Backups(self._connection)
-        self.tokens = Tokens(self._connection)
         self.telemetry = Telemetry(self._connection)
+
+    # These bring dozens of models, which take longer to build than most commands take to run.
+
+    @cached_property
+    def modules(self) -> "Modules":
+        from evolutiond.client.modules import Modules
+
+        return Modules(self._connection)
+
+    @cached_property
+    def cycles(self) -> "Cycles":
+        from evolutiond.client.cycles import Cycles
+
+        return Cycles(self._connection)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from evolutiond.client.cycles import Schedules
+
+        return Schedules(self._connection)
+
+    @cached_property
+    def tokens(self) -> "Tokens":
+        from evolutiond.client.tokens import Tokens
+
+        return Tokens(self._connection)
 
     @classmethod
     def connect(cls, data_dir: Path | str | None = None, *, timeout: float = 120) -> Self:
@@ -148,9 +172,9 @@ class Client:
     def genome(self, experiment_id: str, genome_id: int) -> GenomeDetail:
         return self._connection.call(GenomeDetail, "GET", _path(experiment_id, f"genomes/{genome_id:d}"))
 
-    def events(self, experiment_id: str, after: int = 0) -> Iterator[Event]:
-        """The events so far."""
-        return self._connection.items(_path(experiment_id, "events"), Page[Event], str(after))
+    def events(self, experiment_id: str, after: int = 0, *, types: Iterable[str] = ()) -> Iterator[Event]:
+        """The events so far: of these types, or of all."""
+        return self._connection.items(_path(experiment_id, "events"), Page[Event], str(after), type=list(types))
 
     def stream_events(self, experiment_id: str, after: int = 0) -> Iterator[Event]:
         """Events as they happen, until the experiment has finished or the daemon stops."""
@@ -167,15 +191,12 @@ class Client:
     def champion(self, experiment_id: str) -> GenomeDetail:
         return self._connection.call(GenomeDetail, "GET", _path(experiment_id, "champion"))
 
-    def champion_archive(self, experiment_id: str) -> bytes:
-        return self._connection.send("GET", _path(experiment_id, "champion/archive")).content
-
     def export(
         self, experiment_id: str, folder: Path | str, *, genome: int | None = None, force: bool = False
     ) -> list[Path]:
         """Writes the champion's files, or a genome's. If one is already there, and without `force`, it writes none."""
         route = "champion/archive" if genome is None else f"genomes/{genome:d}/archive"
-        return unpack(self._connection.send("GET", _path(experiment_id, route)).content, Path(folder), force=force)
+        return self._connection.export(_path(experiment_id, route), folder, force=force)
 
     def report_html(self, experiment_id: str) -> bytes:
         """One self-contained page."""
@@ -198,7 +219,7 @@ class Client:
     ) -> list[Path]:
         """As `export`, for one of the `stepping-stones` or the `innovations`."""
         path = path_of(_path(experiment_id, archive), entry_id, "archive")
-        return unpack(self._connection.send("GET", path).content, Path(folder), force=force)
+        return self._connection.export(path, folder, force=force)
 
     def doctor(self) -> list[Finding]:
         """Has the daemon try what it depends on. Each endpoint gets one short call."""

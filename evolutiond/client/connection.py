@@ -1,16 +1,19 @@
 """Requests to one daemon, with its answers turned into records and its refusals into exceptions."""
 
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import IO, Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from evolutiond.client.archives import unpack
 from evolutiond.client.errors import ApiError, Unreachable
 from evolutiond.core.errors import TaskError
-from evolutiond.protocol import MAX_PAGE, BlobName, Page, Problem
+from evolutiond.protocol import MAX_PAGE, MIB, BlobName, Page, Problem
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -41,15 +44,26 @@ class Connection:
             return _check(self._http.request(method, path, **options))
 
     def call(self, answer: type[M], method: str, path: str, **options: Any) -> M:
-        return answer.model_validate(self.send(method, path, **options).json())
+        return answer.model_validate_json(self.send(method, path, **options).content)
 
-    def items(self, path: str, page_type: type[Page[T]], after: str | None = None) -> Iterator[T]:
+    def items(self, path: str, page_type: type[Page[T]], after: str | None = None, **filters: Any) -> Iterator[T]:
         while True:
-            query = {"limit": str(MAX_PAGE)} | ({} if after is None else {"after": after})
+            query = {"limit": MAX_PAGE, **filters} | ({} if after is None else {"after": after})
             page = self.call(page_type, "GET", path, params=query)
             yield from page.items
             if (after := page.next) is None:
                 return
+
+    def download(self, path: str, file: IO[bytes], **options: Any) -> None:
+        with self.stream(path, {}, **options) as response:
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+
+    def export(self, path: str, folder: Path | str, *, force: bool) -> list[Path]:
+        """Unpacks the zip that the route answers with, which may be larger than memory should hold."""
+        with tempfile.SpooledTemporaryFile(16 * MIB) as archive:
+            self.download(path, archive)
+            return unpack(archive, Path(folder), force=force)
 
     def put_blob(self, data: bytes) -> str:
         return self.call(BlobName, "PUT", "/blobs", content=data).blob

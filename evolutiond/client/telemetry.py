@@ -13,5 +13,4 @@ class Telemetry:
     def export(self, experiment_id: str, table: Table, file: BinaryIO, file_format: Format = "csv") -> None:
         """Writes every row so far to an open binary file, as it arrives."""
         path = path_of("/experiments", experiment_id, f"telemetry/{table}?format={file_format}")
-        with self._connection.stream(path, {}) as response:
-            file.writelines(response.iter_bytes())
+        self._connection.download(path, file)

@@ -47,8 +47,9 @@ def test_a_backup_taken_under_load_goes_from_sqlite_to_postgresql_and_back(make_
     with pytest.raises(ApiError, match="--replace"):
         first.client.backups.restore(tmp_path / "second.zip")
     advance(later)
-    restored = first.command("restore", tmp_path / "second.zip", "--replace", "--json")
-    assert [each["id"] for each in json.loads(restored.stdout)] == [toy.id for toy in toys]
+    restored = first.command("restore", tmp_path / "second.zip", "--replace")
+    assert [line.split()[0] for line in restored.stdout.splitlines()] == ["Restored", *[str(len(toys))] * 2, "1", "0"]
+    assert [each.id for each in first.client.experiments()] == [toy.id for toy in toys]
     assert first.http.get("/v1/experiments", headers={"Authorization": f"Bearer {secret}"}).status_code == 401
     for toy, before in zip(toys, seen, strict=True):
         toy.daemon = first

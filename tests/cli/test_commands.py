@@ -4,6 +4,7 @@ import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import pytest
 
@@ -11,6 +12,7 @@ from evolutiond.cli import doctor
 from evolutiond.cli.progress import follow
 from evolutiond.client import Client, Unreachable
 from evolutiond.client.discovery import discover
+from tests.support.commands import invoke
 from tests.support.daemon import PATIENCE_SECONDS, end_process, eventually
 from tests.support.toys import Toy
 
@@ -58,6 +60,20 @@ def test_an_experiment_is_managed_from_submission_to_deletion(toy_daemon, tmp_pa
     assert (refused.returncode, "succeeded" in refused.stderr) == (2, True)
     output("rm", experiment_id)
     assert experiment_id not in [each["id"] for each in json.loads(output("ls", "--json"))]
+
+
+def test_once_run_has_ended_its_results_are_read_by_name_without_a_daemon(make_toy_daemon, tmp_path):
+    daemon = make_toy_daemon()
+    assert daemon.command("run", toy_task(tmp_path / "past")).returncode == 0
+    done = daemon.command("genomes", "past", "--json")
+    assert (json.loads(done.stdout)[0]["id"], "No daemon is running" in done.stderr) == (0, True)
+
+
+def test_export_takes_the_newest_of_a_name(toy_daemon, tmp_path):
+    task = toy_task(tmp_path / "twice-over")
+    _, newer = toy_daemon.run(task), toy_daemon.run(task)
+    with chdir(tmp_path):
+        assert invoke(toy_daemon, "export", "twice-over", "--json") == [f"{newer.id}/n.txt"]
 
 
 def test_without_a_daemon_a_command_says_how_to_start_one(make_toy_daemon):

@@ -65,3 +65,11 @@ def test_bash_completes_with_the_script_that_is_shown(tmp_path):
     env |= {"PATH": f"{tmp_path}:{env['PATH']}", "EVOLUTIOND_DATA_DIR": str(tmp_path / "no-daemon")}
     done = subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("example\nbin-packing\n\n", "")
+
+
+def test_a_command_that_asks_a_daemon_loads_nothing_that_only_others_need(tmp_path):
+    line = [sys.executable, "-X", "importtime", "-m", "evolutiond", "ls", "--data-dir", tmp_path / "none"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "httpx" in loaded) == (Exit.UNREACHABLE, True)
+    assert not {"evolutiond.config", "evolutiond.core.versions", "rich.progress"} & loaded

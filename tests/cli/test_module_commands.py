@@ -75,8 +75,8 @@ def test_a_shared_name_shows_the_newest_experiment_and_changes_none(toy_daemon):
         done = invoke(toy_daemon, command, "namesake", "--json")
         assert done.stdout == invoke(toy_daemon, command, newer, "--json").stdout != ""
         assert f"{newer}, the newest of 2" in done.stderr
-    for command in ("rm", "cancel", "pause", "resume", "export"):
-        assert f"could be {older} or {newer}" in str(invoke(toy_daemon, command, "namesake").exception)
+    for command in ("rm", "cancel", "pause", "resume"):
+        assert f"{newer} (succeeded), {older} (succeeded)" in str(invoke(toy_daemon, command, "namesake").exception)
 
 
 def test_a_refused_schedule_exits_with_2_and_the_cause(toy_daemon):
