@@ -48,6 +48,8 @@ def timestamp(moment: datetime) -> str:
 
 def budget_used(experiment: Experiment) -> float:
     """The share of the limit that is nearest to being reached."""
+    if experiment.state == "succeeded":
+        return 1.0
     limits = experiment.spec["budget"]
     return min(1.0, max((used / limits[name] for name, used in experiment.usage if limits.get(name)), default=0.0))
 
