@@ -7,7 +7,6 @@ A short, real run is given a long history: its champion is the last genome, and 
 
 import argparse
 import os
-import random
 import statistics
 import tempfile
 import time
@@ -18,9 +17,9 @@ from pathlib import Path
 import psutil
 from playwright.sync_api import Page
 
-from benchmarks.filling import POPULATION, add_generations, add_genomes
+from benchmarks.filling import POPULATION, add_generations, add_genomes, add_specimens
 from benchmarks.saving import save
-from evolutiond.core.heritage import STONES, Specimen
+from evolutiond.core.heritage import STONES
 from evolutiond.core.settings import TelemetrySettings
 from evolutiond.store.ledger import BufferedLedger
 from evolutiond.store.store import Store
@@ -38,15 +37,12 @@ def fill(daemon: Daemon, genomes: int) -> None:
     with closing(Store(daemon.data.path, TelemetrySettings())) as store:
         add_genomes(store, experiment.id, genomes)
         add_generations(store, experiment.id, genomes // POPULATION)
-        ledger, chance = BufferedLedger(store, experiment.id), random.Random(0)
+        ledger = BufferedLedger(store, experiment.id)
         ledger.crown(store.experiments.genome_count(experiment.id) - 1, 1.0, 0.0)
         for generation in range(0, genomes // POPULATION, 5):
             ledger.add_event("diversity", {"generation": generation, "level": "warning", "reason": "it is low"})
-        for genome in range(experiment.spec["stepping_stones"]["archive_max_size"]):
-            traits = {"pfv": chance.random(), "novelty": chance.random()}
-            stone = Specimen(genome=genome, score=0.5, embedding=[chance.random() for _ in range(256)], traits=traits)
-            ledger.put_entry(STONES, str(genome), stone.model_dump())
         ledger.commit(ledger.search_state or {})
+        add_specimens(store, experiment.id, STONES, experiment.spec["stepping_stones"]["archive_max_size"])
 
 
 def cpu_seconds() -> dict[int, float]:

@@ -2,10 +2,10 @@
 
 import hashlib
 import random
-from pathlib import Path
 
 import sqlalchemy as sa
 
+from evolutiond.core.heritage import Specimen
 from evolutiond.core.records import Generation, GenomeDetail
 from evolutiond.store.ledger import BufferedLedger
 from evolutiond.store.store import Store
@@ -14,7 +14,28 @@ from evolutiond.store.tables import experiments, genomes
 POPULATION = 10
 _BLOCK = 1000
 _OPERATORS = ("llm", "structural", "constants", "crossover")
-_PROGRAM = Path(__file__).read_text()[:2000]
+_TERMS = ("valid", "perf", "novelty", "frontier", "radical")
+_RULE = """def rule_{}(load, gap):
+    if gap > {:.3f} * load:
+        return {:.3f} * gap - load
+    return max(load, {:.3f}) / (1 + gap)
+"""
+
+
+def program(seed: int) -> str:
+    """4 KB of Python. Any two differ in two functions."""
+    sources = (random.Random(30 + seed if number == seed % 30 else number) for number in range(30))
+    return "\n\n".join(_RULE.format(n, *(each.random() for _ in range(3))) for n, each in enumerate(sources))
+
+
+def specimen(seed: int) -> Specimen:
+    chance = random.Random(seed)
+    return Specimen(
+        score=chance.random(),
+        embedding=[round(chance.gauss(0, 0.04), 4) for _ in range(512)],
+        lesson="It weighs the gap more than the load.",
+        traits={"novelty": chance.random(), "pfv": chance.random(), "features": [chance.random()] * 17},
+    )
 
 
 def add_generations(store: Store, experiment_id: str, count: int) -> None:
@@ -24,7 +45,16 @@ def add_generations(store: Store, experiment_id: str, count: int) -> None:
         ledger.usage.evaluations += POPULATION
         ledger.usage.seconds += 1
         scores = {"best_score": number / (number + 500), "mean_score": chance.random(), "diversity": chance.random()}
-        ledger.add_generation(Generation(generation=number, seconds=1, **scores))
+        metrics = {f"weight_{term}": chance.random() for term in _TERMS}
+        ledger.add_generation(Generation(generation=number, seconds=1, metrics=metrics, **scores))
+    ledger.commit(ledger.search_state or {})
+
+
+def add_specimens(store: Store, experiment_id: str, archive: str, count: int) -> None:
+    """They stand for the first genomes."""
+    ledger = BufferedLedger(store, experiment_id)
+    for genome in range(count):
+        ledger.put_entry(archive, str(genome), specimen(genome).model_dump() | {"genome": genome})
     ledger.commit(ledger.search_state or {})
 
 
@@ -34,11 +64,12 @@ def add_genomes(store: Store, experiment_id: str, count: int) -> None:
     ids = [ledger.new_genome_id() for _ in range(_BLOCK)]
     for each in ids:
         genome = GenomeDetail(id=each, generation=each // POPULATION, operator=chance.choice(_OPERATORS))
-        genome.parents, genome.files = [max(0, each - POPULATION)] if each else [], {"program.py": _PROGRAM}
+        genome.parents, genome.files = [max(0, each - POPULATION)] if each else [], {"program.py": program(each)}
         if chance.random() < 0.2:
             genome.status, genome.reason = "crashed", "ZeroDivisionError: division by zero"
         else:
             genome.status, genome.score, genome.fitness = "scored", chance.random(), chance.random()
+            genome.fitness_terms = {term: round(chance.random(), 4) for term in _TERMS}
         ledger.put_genome(genome, hashlib.sha256(str(each).encode()).hexdigest())
     ledger.commit(ledger.search_state or {})
 
