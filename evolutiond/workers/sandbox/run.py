@@ -39,6 +39,7 @@ class Run:
         self.exit_code: int | None = None
         self._next_check = time.monotonic() + CHECK_SECONDS
         self._next_disk_check = time.monotonic() + _DISK_CHECK_SECONDS
+        self._unmeasured = False
         self.begin_call(b"")
 
     def begin_call(self, request: bytes) -> None:
@@ -137,7 +138,11 @@ class Run:
                 unlinked = _unlinked_bytes(resident, confined=bool(policy.landlock_abi))
                 written = self._folder.bytes_used() + unlinked - self.task_bytes
             except OSError as error:
-                return f"made a folder or a process that the disk limit cannot measure ({error.strerror})"
+                if self._unmeasured:
+                    return f"made a folder or a process that the disk limit cannot measure ({error.strerror})"
+                self._unmeasured = True  # A process can be closed to view for a moment as it starts a program.
+                return None
+            self._unmeasured = False
             now = time.monotonic()
             self._next_disk_check = now + max(_DISK_CHECK_SECONDS, 10 * (now - started))
             if written > policy.disk_mb * MEGABYTE:
