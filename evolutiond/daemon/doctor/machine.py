@@ -13,7 +13,7 @@ from evolutiond.core.settings import Settings
 from evolutiond.data_folder import DataFolder
 from evolutiond.protocol import Finding
 from evolutiond.workers.cluster.connection import look_at_cluster
-from evolutiond.workers.hardware import Device, plan_devices, usable_cores
+from evolutiond.workers.hardware import Device, evaluations_at_once, plan_devices, usable_cores
 from evolutiond.workers.sandbox import Sandbox
 
 _PATIENCE_SECONDS = 100
@@ -56,7 +56,9 @@ def check_workers(settings: Settings) -> list[Finding]:
     workers, cores = settings.workers, usable_cores()
     if workers.backend == "ray":
         return [_check_cluster(workers.ray_address)]
-    findings = [Finding.ok("workers", f"{workers.cpu or cores} evaluations at once, on {cores} usable cores")]
+    findings = [
+        Finding.ok("workers", f"evaluations at once: {workers.cpu or evaluations_at_once()}; usable cores: {cores}")
+    ]
     findings += [
         Finding.failed("model roots", f"{root} is not a folder", "Make it, or take it out of workers.model_roots.")
         for root in workers.model_roots
