@@ -17,7 +17,7 @@ from evolutiond.anneal.session import AnnealSession
 from evolutiond.anneal.spec import Phase
 from evolutiond.anneal.state import Position
 from evolutiond.anneal.trainer import Trainer
-from evolutiond.core.errors import Cancelled, TaskError
+from evolutiond.core.errors import TaskError
 from evolutiond.lora.exemplars import Text
 from evolutiond.lora.generation import run_generation
 from evolutiond.lora.jobs import open_line, shape_for
@@ -72,8 +72,7 @@ def descend(
     if spec.memory.enabled:
         trainer.recall(memory_weight(schedule, position.cycle))
     for _ in range(phase.updates or schedule.updates):
-        if session.worker.cancelled.is_set():
-            raise Cancelled
+        session.check()
         texts, signatures = batches.draw(skills, count, varied), None
         if ontology:
             answers = (session.lm.decode([new for _, new in own]) for own in texts)
@@ -107,8 +106,7 @@ def evolve(session: AnnealSession, trainer: Trainer, phase: Phase, position: Pos
     session.space, strategy = open_line(session, shape, start, earlier)
     records = []
     for _ in range(phase.generations or spec.schedule.generations):
-        if session.worker.cancelled.is_set():
-            raise Cancelled
+        session.check()
         position.generations += 1
         records.append(run_generation(session, strategy, position.generations, ()))
     trainer.replace_first(session.space.adapters(strategy.mean[None]))

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from evolutiond.anneal.data import number_in
 from evolutiond.anneal.schedule import first_stage_draws
 from evolutiond.anneal.session import AnnealSession
-from evolutiond.core.errors import Cancelled, TaskError
+from evolutiond.core.errors import TaskError
 from evolutiond.lm.adapters import Adapters
 from evolutiond.lm.datasets import Example
 from evolutiond.lm.sampling import Sampling
@@ -49,8 +49,7 @@ def unmet_rows(session: AnnealSession) -> list[str]:
 
 
 def _merits(session: AnnealSession, examples: list[Example]) -> np.ndarray:
-    if session.worker.cancelled.is_set():
-        raise Cancelled
+    session.check()
     lm, curriculum = session.lm, session.spec.curriculum
     if curriculum.column:
         return np.array([number_in(example, curriculum.column) for example in examples])

@@ -67,8 +67,8 @@ class AnnealSearch(AdapterSearch):
         progress, current = self.progress, self.progress.current
         if current.checkpoint is None and progress.best:  # a module's adapter has beaten the start
             current.genome = progress.best.genome
-        stage = f"cycle {progress.position.cycle} of {self.spec.schedule.cycles}: {self._phase.label}"
-        self.ledger.add_event("stage", {"stage": stage})
+        last = self.spec.budget.generations or self.spec.schedule.cycles
+        self.ledger.add_event("stage", {"stage": f"cycle {progress.position.cycle} of {last}: {self._phase.label}"})
         return self._job(
             "run_phase",
             JOBS,

@@ -99,7 +99,7 @@ class Memory(Section):
 
 class Losses(Section):
     ci_weight: NonNegativeFloat = 0.0
-    """What λ1 rises to."""
+    """The weight of the CI reward, which rises to this as the rate falls."""
     ci_band: tuple[NonNegativeFloat, NonNegativeFloat] = (0.07, 0.33)
     resonance_weight: NonNegativeFloat = 0.0
     ontology: str | None = None
@@ -184,6 +184,10 @@ class AnnealSpec(LoraSpec):
         return {each.name: each.check for each in self.skills} | {
             each.name: each.check for each in self.verification.checks
         }
+
+    @property
+    def learns_references(self) -> bool:
+        return any(phase.type != "evolution" for phase in self.schedule.phases)
 
     @property
     def uses_varied_data(self) -> bool:

@@ -120,10 +120,11 @@ def test_a_champion_starts_the_other_kind_and_is_compared_with_its_memory(daemon
 
 @pytest.mark.parametrize("folder", [template_folder("anneal"), ROOT / "examples/scaffolding", ROOT / "examples/golden"])
 def test_the_shipped_tasks_run(daemon, root, folder):
-    small = {"schedule.cycles": 1, "schedule.phases": [{"updates": 1}], "generation.max_new_tokens": 2}
+    small = {"budget.generations": 1, "schedule.phases": [{"updates": 1}], "generation.max_new_tokens": 2}
     report = finish(
         daemon, daemon.submit(folder, small | {"model": str(root / "model"), "embedding.model": "structural"})
     )
+    assert "cycle 1 of 1: gradient" in [event.data.get("stage") for event in daemon.client.events(report.id)]
     assert list(report.skills) == [skill["name"] for skill in report.spec["skills"]]
     assert {check["name"] for check in report.spec["verification"]["checks"]} <= report.verification.keys()
 

@@ -96,14 +96,9 @@ def test_recovery_runs_only_once_a_skill_has_regressed_and_brings_it_back(train,
         *(("start", 0), ("yes", 1), ("no", 0), ("recovery", 1))
     ]
     assert report["phases"][-1]["regressed"] == ["yes"]
-    assert [prompt.startswith("Is ") and prompt[3].isdigit() for prompt in trained_on["batches"][-1]] == [
-        1,
-        1,
-        1,
-        0,
-        0,
-        0,
-    ]
+    of_a_skill = [prompt.startswith("Is ") and prompt[3].isdigit() for prompt in trained_on["batches"][-1]]
+    assert of_a_skill == [True] * 3 + [False] * 3
+    assert report["preflight"]["warnings"] == []  # that the start scores 0 is no matter for gradients
 
 
 def test_collapse_calls_for_recovery_and_then_for_rollbacks_at_half_the_rate(task, root, monkeypatch):
