@@ -38,8 +38,10 @@ class DataFolder:
         self.scratch = self.path / "evolutiond.scratch"
 
     def token(self) -> str | None:
+        from evolutiond.documents import decode  # Late, since commands that need no token import this file too.
+
         with suppress(FileNotFoundError):
-            return environment_token() or self.token_file.read_text("utf-8-sig").strip() or None
+            return environment_token() or decode(self.token_file.read_bytes(), str(self.token_file)).strip() or None
         return None
 
     def ensure_token(self) -> str:
