@@ -41,7 +41,14 @@ class Evaluations:
             self._shared["roots"] = roots
 
     def job(
-        self, files: Mapping[str, str], seed: int, memo: Json, *, check: Check | None = None, again: bool = False
+        self,
+        files: Mapping[str, str],
+        seed: int,
+        memo: Json,
+        *,
+        check: Check | None = None,
+        again: bool = False,
+        tested: bool = False,
     ) -> Job:
         spec = self._spec
         payload = {
@@ -60,6 +67,8 @@ class Evaluations:
             payload["pipeline"] |= dict.fromkeys(LINTERS, False)
             if spec.score_key != RESILIENCE:
                 payload["pipeline"][RESILIENCE] = None
+        if tested and spec.pipeline:  # A real test suite takes longer than all the rest.
+            payload["pipeline"] |= {"pytest": False, "commands": []}
         if check:
             payload |= {"evaluator": check.evaluator, "hidden": [], "pipeline": None}
             if spec.pipeline and spec.pipeline.gives(spec.score_key):

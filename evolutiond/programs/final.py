@@ -6,10 +6,17 @@ chose nothing.
 
 from typing import NamedTuple
 
-from evolutiond.evolution.contest import Entrant
+from evolutiond.evolution.verdict import chance
 from evolutiond.programs.context import START, Context
 from evolutiond.programs.outcome import Outcome
 from evolutiond.programs.state import Final
+
+_FEWEST_PAIRS = 10
+_SECOND_LOOK = 3
+"""The factor on the pairs, for a lead that is promising and not yet shown."""
+_SIGNIFICANCE = 0.005
+"""At each of the two looks, so that luck passes once in a hundred at most."""
+_PROMISING = 0.25
 
 
 class Champion(NamedTuple):
@@ -18,12 +25,23 @@ class Champion(NamedTuple):
     check: Outcome | None
 
 
+def next_to_play(final: Final, repeats: int) -> int | None:
+    """Whose turn it is in the rematch; None once it is decided. They go first in turn."""
+    played, first_look = len(final.own), max(_FEWEST_PAIRS, repeats)
+    if None in final.own:
+        return None
+    if played != len(final.start):
+        return START if played > len(final.start) else final.entrant.id
+    if played >= _SECOND_LOOK * first_look or (played == first_look and not _SIGNIFICANCE < _luck(final) < _PROMISING):
+        return None
+    return START if played % 2 else final.entrant.id
+
+
 def objection(context: Context, final: Final) -> str | None:
     """What completes "it ..." where the entrant may not be champion."""
-    if None in final.rematch[::2]:
+    if None in final.own:
         return "fails when it is scored again"
-    own, start = ([merit for merit in final.rematch[turn::2] if merit is not None] for turn in (0, 1))
-    if start and not _entrant(final.entrant.id, own).beats(_entrant(START, start)):
+    if final.own and _luck(final) > _SIGNIFICANCE:
         return "is not clearly better when both are scored again"
     before, after = context.state.title.start_check, final.check
     if after and after.score is None:
@@ -54,5 +72,8 @@ def champion(context: Context) -> Champion | None:
     return Champion(title.leader.id, score(title.leader.merit), title.final.check if title.final else None)
 
 
-def _entrant(genome_id: int, merits: list[float]) -> Entrant:
-    return Entrant(id=genome_id, first=merits[0], repeats=merits)
+def _luck(final: Final) -> float:
+    """The chance of such a lead by luck. A failure of the start counts as the largest gain."""
+    pairs = zip(final.own, final.start, strict=True)
+    gains = [own / 2 - start / 2 for own, start in pairs if own is not None and start is not None]  # Cannot overflow.
+    return chance(gains + [max(map(abs, gains), default=0) or 1] * final.start.count(None))

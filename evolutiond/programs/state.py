@@ -1,6 +1,8 @@
 """All that a search needs to go on after a restart. None of it grows with the history."""
 
-from pydantic import BaseModel
+from typing import Any
+
+from pydantic import BaseModel, model_validator
 
 from evolutiond.core.spec import Budget
 from evolutiond.evolution.bandit import Arm
@@ -49,11 +51,21 @@ class Final(BaseModel):
     """The last test of a search's best program, against the starting program."""
 
     entrant: Entrant
-    rematch: list[float | None] = []
-    """Fresh merits of the two in turn, the entrant's first; None for a failure."""
+    own: list[float | None] = []
+    """The entrant's fresh merits; None for a failure."""
+    start: list[float | None] = []
+    """The starting program's, on the same seeds."""
     check: Outcome | None = None
     objection: str | None = None
     """Why it is not better after all."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        """Earlier releases stored the two's merits in turn."""
+        if isinstance(stored, dict) and "rematch" in stored:
+            return {**stored, "own": stored["rematch"][::2], "start": stored["rematch"][1::2]}
+        return stored
 
 
 class TitleState(BaseModel):

@@ -6,7 +6,7 @@ from evolutiond.core.modules import OVERFITTED
 from evolutiond.core.records import GenomeDetail
 from evolutiond.evolution.contest import Entrant, next_step
 from evolutiond.programs.context import START, Context
-from evolutiond.programs.final import champion, held_back_gain, objection
+from evolutiond.programs.final import champion, held_back_gain, next_to_play, objection
 from evolutiond.programs.outcome import Outcome
 from evolutiond.programs.report import mean_notice, write_report
 from evolutiond.programs.state import Final
@@ -65,9 +65,8 @@ class Title:
         if state.leader is None or state.leader.id == START:
             return []
         state.final = final = state.final or Final(entrant=state.leader)
-        played = len(final.rematch)
-        if state.noisy and state.baseline is not None and played < 2 * spec.repeats:
-            return self._job("rematch", START if played % 2 else state.leader.id, _FIRST_REMATCH + played)
+        if state.noisy and state.baseline is not None and (player := next_to_play(final, spec.repeats)) is not None:
+            return self._job("rematch", player, _FIRST_REMATCH + min(len(final.own), len(final.start)))
         if spec.check and final.check is None:
             return self._job("check", state.leader.id)
         final.objection = objection(self._context, final)
@@ -93,7 +92,8 @@ class Title:
         elif state.final and purpose == "check":
             state.final.check = outcome
         elif state.final:
-            state.final.rematch.append(None if outcome.score is None else self._context.spec.merit(outcome.score))
+            merits = state.final.start if genome_id == START else state.final.own
+            merits.append(None if outcome.score is None else self._context.spec.merit(outcome.score))
 
     def _job(self, purpose: str, genome_id: int, repeat: int = 0) -> list[Job]:
         context = self._context
@@ -104,9 +104,12 @@ class Title:
             context.ledger.add_event(
                 "stage", {"stage": f"checking {whom} on held-back data" if check else f"scoring {whom}"}
             )
-        seed = context.seed(START if check else genome_id, repeat)  # Both checks get the same draws.
+        # Both checks get the same draws, and so do both sides of a rematch.
+        seed = context.seed(genome_id if purpose == "repeat" else START, repeat)
+        tested = purpose == "rematch" or (purpose == "repeat" and genome_id == START)
         memo = {"title": purpose, "genome": genome_id}
-        return [context.evaluations.job(context.program(genome_id).files, seed, memo, check=check, again=repeat > 0)]
+        files = context.program(genome_id).files
+        return [context.evaluations.job(files, seed, memo, check=check, again=repeat > 0, tested=tested)]
 
     def _tell_opening(self, purpose: str, outcome: Outcome) -> None:
         context = self._context
