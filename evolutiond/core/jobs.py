@@ -45,13 +45,19 @@ class Meter:
 
     def __init__(self) -> None:
         self._replies: list[Reply] = []
+        self._written_off = 0
 
     def count(self, reply: Reply) -> Reply:
         self._replies.append(reply)
         return reply
 
-    def charge(self, usage: Usage) -> None:
-        for reply in self._replies:
+    def write_off(self) -> None:
+        """The job's worker has died, so no outcome will report the replies so far."""
+        self._written_off = len(self._replies)
+
+    def charge(self, usage: Usage, *, told: bool = False) -> None:
+        """A search that is told an outcome counts the calls of the attempt that gave it."""
+        for reply in self._replies[: self._written_off if told else None]:
             usage.llm_calls += 1
             usage.llm_tokens += reply.prompt_tokens + reply.completion_tokens
             usage.cost += reply.cost

@@ -56,7 +56,6 @@ class Flight:
     future: Future[Outcome]
     sent_at: float
     meter: Meter = field(default_factory=Meter)
-    """Charged only if the outcome is never told: otherwise the search counts the calls."""
 
     @property
     def paid(self) -> bool:

@@ -61,13 +61,13 @@ class Rounds:
         shortage = self._dispatcher.shortage() if landed else None
         for flight in landed:
             error = shortage if shortage and not flight.paid else flight.future.exception()
+            flight.meter.charge(self._ledger.usage, told=error is None)
             if error is None:
                 if flight.job_id == self._probe and not self.over:
                     self._ledger.standing, self._probe = RUNNING, None
                 self._search.tell(flight.job, *flight.future.result())
                 self._ledger.end_job(flight.job_id)
                 continue
-            flight.meter.charge(self._ledger.usage)
             if isinstance(error, Unavailable):
                 self._pause(flight.job_id, error)
             else:

@@ -196,6 +196,7 @@ class Lane:
         """Queues the ticket, or returns how it ends."""
         if ticket.experiment.cancelled.is_set():
             return Cancelled()
+        ticket.meter.write_off()
         ticket.losses += isinstance(loss, WorkerLost)
         if ticket.losses < ATTEMPTS:
             self._queues.setdefault(ticket.experiment, deque()).appendleft(ticket)

@@ -77,6 +77,10 @@ def chat(payload, worker):
         return {"replies": list(threads.map(ask, payload["prompts"]))}
 
 
+def chat_and_die(payload, worker):
+    return chat(payload, worker) | die(payload, worker)
+
+
 def reverse_blob(payload, worker):
     path = worker.blobs.path(payload["blob"])
     seen = {"path": str(path), "settings": worker.settings.model_dump_json(), "environment": dict(os.environ)}

@@ -196,6 +196,15 @@ def test_replies_are_metered_though_their_job_fails(make_pool, resource):
     assert usage.llm_calls == 1
 
 
+def test_replies_that_died_with_their_worker_are_charged_beside_the_outcome(make_pool, tmp_path_factory):
+    payload = {"prompts": ["a", "b"], "folder": str(tmp_path_factory.mktemp("deaths")), "times": 1}
+    job, meter, usage = Job("device", "tests.workers.jobs:chat_and_die", payload), Meter(), Usage()
+    with ScriptedEndpoint() as llm:
+        make_pool(llm={"base_url": llm.base_url}).submit("a", job, meter).result(60)
+    meter.charge(usage, told=True)
+    assert (len(llm.requests), usage.llm_calls) == (4, 2)
+
+
 def test_close_leaves_no_process_or_thread(make_pool, tmp_path):
     threads, children = set(threading.enumerate()), set(psutil.Process().children())
     files = {"reward.py": BlobStore(tmp_path / "blobs").put(b"from os import getpid as pid")}
