@@ -18,10 +18,13 @@ LINE_SECONDS = 10
 def follow(client: Client, experiment_id: str, *, quiet: bool = False, max_outage: float = math.inf) -> Report:
     """Until it has finished, needs an operator, or has waited `max_outage` seconds for an outage to end."""
     last_event, stage, reason, outage_began = 0, "", None, math.inf
+    spent = False
     with _Display(quiet) as display:
         while True:
             experiment = client.experiment(experiment_id)
-            for event in () if quiet else client.events(experiment_id, last_event):
+            if not spent and (spent := fraction_done(experiment) == 1):
+                stage = "the budget is spent; finishing and confirming"
+            for event in () if quiet else client.events(experiment_id, last_event, types=("stage", "warning")):
                 last_event = event.id
                 if event.type == "stage":
                     stage = str(event.data["stage"])

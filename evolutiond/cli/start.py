@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evolutiond.cli import completion
-from evolutiond.cli.options import AsJson, Assignments, Config, DataDir, Force, Out, Task
+from evolutiond.cli.options import AsJson, Assignments, Config, DataDir, Force, Task
 from evolutiond.kinds import PACKAGES, template_folder
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def run(
     task: Task,
     config: Config = None,
     data_dir: DataDir = None,
-    out: Out = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write the champion's files.")] = None,
     force: Force = False,
     assignments: Assignments = None,
     max_outage: Annotated[

@@ -29,6 +29,14 @@ EXPLORATORY_HINTS = (
     "Split the problem into cases, and treat each in its own way.",
     "Borrow a technique from a related problem.",
 )
+SPEED_HINTS = (
+    "Move work that is repeated out of its loop or function.",
+    "Let a built-in or library function do the work of an inner loop.",
+    "Add a fast path for the common case.",
+    "Avoid a copy, a conversion or a call that is not needed.",
+    "Use a data structure that makes the commonest operation cheaper.",
+)
+"""In place of the refining ones, which ask for other results where the same are wanted."""
 RADICAL_HINTS = (
     "Throw the present approach away, and solve the problem in a wholly different way.",
     "Rebuild the program around a construct that it does not use, such as recursion, a generator or a table.",
@@ -119,7 +127,7 @@ def form_for(parent: Program, exploratory: bool) -> Form:
 
 
 def check_fit(spec: CodeSpec, parent: Program, context_size: int) -> None:
-    hint = max(REFINING_HINTS + EXPLORATORY_HINTS + RADICAL_HINTS, key=len)
+    hint = max(REFINING_HINTS + SPEED_HINTS + EXPLORATORY_HINTS + RADICAL_HINTS, key=len)
     write(spec, Brief("edit", parent, hint, number=10**6), context_size)
 
 

@@ -199,4 +199,5 @@ def test_a_failed_stage_goes_to_the_mutator_and_its_repair_becomes_champion(star
     assert (report.state, report.baseline_score, report.spec["parallel_evaluations"]) == ("succeeded", -25, 1)
     repaired = daemon.client.genome(report.id, 2)
     assert report.champion_id == 2
+    assert daemon.client.genome(report.id, 0).fitness_terms["perf"] == 0.5
     assert [each.after for each in report.summary if "low end" in each.measure] == [repaired.metrics["speedup_low"]]

@@ -48,7 +48,8 @@ def _rounds(trial: Trial, benchmark: Benchmark, compared: int) -> dict[str, floa
             "with_result": index < compared,
         }
         if trial.is_start:  # It shows that the workload runs, and is as fast as itself.
-            return {SPEEDUP: 1.0, "seconds": _time(trial, arguments, start=False).seconds}
+            seconds = _time(trial, arguments, start=False).seconds
+            return {SPEEDUP: 1.0, "seconds": seconds, "reference_seconds": seconds}
         order = (True, False) if index % 2 else (False, True)  # Going first may help or hurt.
         timings = {start: _time(trial, arguments, start=start) for start in order}
         expected = timings[True].result
