@@ -58,7 +58,7 @@ def _archive_command(archive: str, called: str) -> Callable[..., None]:
             raise TaskError("--out needs --export ENTRY, with an id from the list")
         with reading(config, data_dir) as client:
             calls = client.modules if module else client
-            owner = name if module else find_experiment(client, name, newest=True)
+            owner = name if module else find_experiment(client, name)
             if export is None:
                 entries = list(calls.innovations(owner) if archive == "innovations" else calls.stepping_stones(owner))
                 (print_json if as_json else print_archive)(entries)

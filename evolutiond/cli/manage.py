@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -41,7 +41,7 @@ def watch(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     from evolutiond.cli.progress import exit_code, follow
 
     with connect(data_dir) as client:
-        report = follow(client, find_experiment(client, name, newest=True), quiet=as_json)
+        report = follow(client, find_experiment(client, name), quiet=as_json)
     _print_report(report, as_json)
     raise typer.Exit(exit_code(report))
 
@@ -69,8 +69,8 @@ def rm(name: Id, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Delete an experiment, with its records and files."""
     from evolutiond.cli.output import print_deleted
 
-    with connected(name, data_dir) as (client, experiment_id):
-        client.delete(experiment_id)
+    with connect(data_dir) as client:
+        client.delete(experiment_id := find_experiment(client, name, "only"))
     print_deleted("id", experiment_id, as_json)
 
 
@@ -98,21 +98,23 @@ def reading(config: Path | None, data_dir: Path | None) -> "AbstractContextManag
 
 @contextmanager
 def connected(name: str, data_dir: Path | None) -> "Iterator[tuple[Client, str]]":
+    """For a command that steers an experiment."""
     with connect(data_dir) as client:
-        yield client, find_experiment(client, name)
+        yield client, find_experiment(client, name, "unfinished")
 
 
 @contextmanager
 def looking_at(name: str, config: Path | None, data_dir: Path | None) -> "Iterator[tuple[Client, str]]":
-    """As `connected`, for a command that changes nothing."""
+    """For a command that changes nothing."""
     with reading(config, data_dir) as client:
-        yield client, find_experiment(client, name, newest=True)
+        yield client, find_experiment(client, name)
 
 
-def find_experiment(client: "Client", name: str, *, newest: bool = False) -> str:
-    """With `newest`, a name that several experiments have, as a module's runs do, stands for the last of them."""
+def find_experiment(client: "Client", name: str, which: Literal["newest", "unfinished", "only"] = "newest") -> str:
+    """`which` settles a name that several have, as a module's runs do. Only one of them may be unfinished."""
     from evolutiond.cli.output import listed, note
     from evolutiond.client import ApiError
+    from evolutiond.protocol import FINISHED
 
     if _WHOLE_ID.fullmatch(name):  # Spares reading the whole list.
         with suppress(ApiError):
@@ -121,12 +123,15 @@ def find_experiment(client: "Client", name: str, *, newest: bool = False) -> str
     namesakes = [each for each in known if known[each][0] == name]
     if name in known or not namesakes:
         return find_id("experiment", name, known)
-    if len(namesakes) > 1:
-        if not newest:
-            latest = listed([f"{each} ({known[each][1]})" for each in reversed(namesakes)])
-            raise TaskError(f"{name!r} could be any of these, newest first; give its id: {latest}")
-        note(f"Taking {namesakes[-1]}, the newest of {len(namesakes)} experiments named {name!r}")
-    return namesakes[-1]
+    if len(namesakes) == 1:
+        return namesakes[0]
+    unfinished = [each for each in namesakes if known[each][1] not in FINISHED]
+    meant = {"newest": namesakes[-1:], "unfinished": unfinished, "only": namesakes}[which]
+    if len(meant) != 1:
+        latest = listed([f"{each} ({known[each][1]})" for each in reversed(namesakes)])
+        raise TaskError(f"{name!r} could be any of these, newest first; give its id: {latest}")
+    note(f"Taking {meant[0]}, the {which} of {len(namesakes)} experiments named {name!r}")
+    return meant[0]
 
 
 def _print_state(experiment: "Experiment", as_json: bool) -> None:

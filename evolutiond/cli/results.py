@@ -76,7 +76,7 @@ def overlay(
     from evolutiond.cli.output import number, one_line, print_json, print_table
 
     with reading(config, data_dir) as client:
-        found = client.overlay([find_experiment(client, name, newest=True) for name in names], by=by.value, points=rows)
+        found = client.overlay([find_experiment(client, name) for name in names], by=by.value, points=rows)
     if as_json:
         print_json(found)
         return
@@ -108,7 +108,7 @@ def dashboard(
     from evolutiond.cli.output import print_json, say
 
     with connect(data_dir) as client:
-        ids = [find_experiment(client, name, newest=True) for name in names or ()]
+        ids = [find_experiment(client, name) for name in names or ()]
         page = "/" if not ids else f"/experiments/{ids[0]}" if len(ids) == 1 else f"/compare?id={'&id='.join(ids)}"
         link = client.tokens.sign_in_link(page)
     if as_json:

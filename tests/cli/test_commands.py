@@ -12,6 +12,7 @@ from evolutiond.cli import doctor
 from evolutiond.cli.progress import follow
 from evolutiond.client import Client, Unreachable
 from evolutiond.client.discovery import discover
+from evolutiond.core.errors import TaskError
 from tests.support.commands import invoke
 from tests.support.daemon import PATIENCE_SECONDS, end_process, eventually
 from tests.support.toys import Toy
@@ -69,9 +70,14 @@ def test_once_run_has_ended_its_results_are_read_by_name_without_a_daemon(make_t
     assert (json.loads(done.stdout)[0]["id"], "No daemon is running" in done.stderr) == (0, True)
 
 
-def test_export_takes_the_newest_of_a_name(toy_daemon, tmp_path):
-    task = toy_task(tmp_path / "twice-over")
-    _, newer = toy_daemon.run(task), toy_daemon.run(task)
+def test_of_namesakes_export_takes_the_newest_cancel_the_unfinished_and_rm_none(toy_daemon, tmp_path):
+    held = toy_daemon.submit(toy_task(tmp_path / "held-back", held=True), {"name": "twice-over"})
+    toy_daemon.client.pause(held)
+    (tmp_path / "held-back" / ".controls" / "hold").unlink()
+    newer = toy_daemon.run(toy_task(tmp_path / "twice-over"))
+    with pytest.raises(TaskError, match="give its id"):
+        invoke(toy_daemon, "rm", "twice-over")
+    assert invoke(toy_daemon, "cancel", "twice-over") == f"{held} cancelled\n"
     with chdir(tmp_path):
         assert invoke(toy_daemon, "export", "twice-over", "--json") == [f"{newer.id}/n.txt"]
 
