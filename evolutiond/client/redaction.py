@@ -23,7 +23,7 @@ _YAML_BLOCK = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _UNQUOTED_FORMATS = {".yaml", ".yml", ".ini", ".cfg", ".conf", ".env", ".properties", ".sh"}
-_DATA_FORMATS = {".jsonl", ".csv", ".tsv"}  # A row that mentions an api_key is an example, not a credential.
+_DATA_FORMATS = {".jsonl", ".ndjson", ".csv", ".tsv"}  # A row that mentions an api_key is an example, not a credential.
 
 
 def blank_api_keys(path: str, text: str) -> str:
