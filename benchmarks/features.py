@@ -34,7 +34,7 @@ RESULTS = ROOT / "benchmarks/results/features.json"
 SIZES = {"usual": 1, "ten times": 10}
 WAYS = ("http", "client", "command")
 START = "start the daemon"
-ENOUGH_SECONDS = 1.5
+ENOUGH_SECONDS = 1
 """A way that has taken this long is not repeated."""
 QUICK_MS = 15
 """The table gives one row to all the features that take less than this, the command's own start apart."""

@@ -328,6 +328,7 @@ _MODULES = [
         lambda s: s.client.modules.export_strategies(MODULE, s.out / "strategies.zip"),
         "strategy export {module} {out}/strategies.zip",
     ),
+    Feature("a strategy's binary file", request("/v1/modules/module-2/blobs/{blob}")),
     Feature(
         "import strategies",
         lambda s: ask(s, "POST /v1/modules/{it}/strategies/import", content=s.bundle.read_bytes()),

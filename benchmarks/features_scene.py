@@ -192,10 +192,13 @@ class Scene:
             self.new_experiment()
         self.adapter = self.new_experiment()
         ledger = BufferedLedger(store, self.adapter)
-        weights = {"adapter_model.safetensors": store.blobs.put((self.binary_task / "part_0.bin").read_bytes())}
+        self.blob = store.blobs.put((self.binary_task / "part_0.bin").read_bytes())
+        weights = {"adapter_model.safetensors": self.blob}
         ledger.put_genome(GenomeDetail(id=ledger.new_genome_id(), generation=0, operator="start", blobs=weights))
         ledger.crown(0, 1.0, 0.0)
         ledger.commit({})
+        holding = Memory(strategies=[_strategy(0).model_copy(update={"blobs": weights})])
+        store.modules.write_memory("module-2", holding, ["strategies"])
 
     def _add_history(self) -> None:
         store, size = self.store, self.size
