@@ -153,6 +153,8 @@ def test_each_python_snippet_compiles_and_its_names_exist():
 
     with Client("http://127.0.0.1", "never used") as client:
         calls = [each for language in ("python", None) for each in found(language, r"(?<![\w.])client(\.\w+)+")]
+        for owner, row in re.findall(r"(?m)^\| `(client[.\w]*)` \| (.*)", (ROOT / "docs/api.md").read_text()):
+            calls += [("api.md", f"{owner}.{name}") for name in re.findall(r"`(\w+)`", row)]
         check_each(lambda call: reduce(getattr, call.split(".")[1:], client), calls)
     check_each(check_imports, found("python"))
 
