@@ -155,7 +155,7 @@ def _follow(client: "Client", found: "Cycle") -> "Cycle":
 
 
 def _find(client: "Client", given: str) -> str:
-    return find_id("sleep cycle", given, dict.fromkeys(each.id for each in client.cycles))
+    return find_id("sleep cycle", given, (each.id for each in client.cycles))
 
 
 def _print_cycle(found: "Cycle", as_json: bool) -> None:

@@ -83,12 +83,16 @@ def print_schedules(schedules: Iterable[Schedule]) -> None:
 
 
 def print_archive(entries: Sequence[Archived]) -> None:
+    if not entries:
+        say("none yet")
+        return
     traits = list(dict.fromkeys(trait for each in entries for trait in each.traits))
+    shown = None if any(each.lesson for each in entries) else -1  # The last column is the lesson.
 
     def row(entry: Archived) -> Sequence[object]:
         return entry.id, marked_score(entry.score, stale=entry.stale), *map(entry.traits.get, traits), entry.lesson
 
-    _print_rows(("id", "score", *map(one_line, traits), "lesson"), map(row, entries))
+    _print_rows(("id", "score", *map(one_line, traits), "lesson")[:shown], (row(each)[:shown] for each in entries))
 
 
 def print_diversity(diversity: Diversity) -> None:

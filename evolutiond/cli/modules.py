@@ -184,7 +184,7 @@ def delete_strategy(
     from evolutiond.cli.output import print_deleted
 
     with connect(data_dir) as client:
-        strategy_id = find_id("strategy", given, dict.fromkeys(each.id for each in client.modules.strategies(name)))
+        strategy_id = find_id("strategy", given, (each.id for each in client.modules.strategies(name)))
         client.modules.delete_strategy(name, strategy_id)
     print_deleted("id", strategy_id, as_json)
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from evolutiond.core.versions import Version
 
 Number = Annotated[int, typer.Argument(metavar="VERSION", min=1, help="A version's number.")]
-Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. The next run's mutator is told.")]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Why. The next run's prompts say so.")]
 
 
 def versions(

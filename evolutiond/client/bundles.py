@@ -1,7 +1,6 @@
 """A file of strategies: a zip of `strategies.json` and `blobs/SHA256`. Without blobs, the JSON alone will do."""
 
 import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import IO
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from evolutiond.client.archives import whole_file
 from evolutiond.core.errors import TaskError
 from evolutiond.core.modules import Bundle
 from evolutiond.documents import check_size, decode, describe, field_errors
@@ -29,13 +29,11 @@ def write_bundle(file: Path, bundle: Bundle, fetch: Callable[[str], bytes], *, f
         raise TaskError(f"{file} already exists, so nothing was written; --force overwrites it")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-            partial = Path(scratch, "partial")
+        with whole_file(file) as opened:
             if as_json:
-                partial.write_text(bundle.model_dump_json(), "utf-8")
+                opened.write(bundle.model_dump_json().encode())
             else:
-                _write_zip(partial, bundle, fetch)
-            partial.replace(file)
+                _write_zip(opened, bundle, fetch)
     except OSError as error:
         raise TaskError(f"cannot write {file}: {error.strerror}") from None
 
@@ -62,7 +60,7 @@ def read_bundle(file: Path, put_blob: Callable[[bytes], str]) -> Bundle:
         raise TaskError(f"{file} is no file of strategies: {error}") from None
 
 
-def _write_zip(file: Path, bundle: Bundle, fetch: Callable[[str], bytes]) -> None:
+def _write_zip(file: IO[bytes], bundle: Bundle, fetch: Callable[[str], bytes]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(DOCUMENT, bundle.model_dump_json(), zipfile.ZIP_DEFLATED)
         for blob in _blobs(bundle):

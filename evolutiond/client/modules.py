@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from evolutiond.client.archives import unpack
 from evolutiond.client.bundles import read_bundle, write_bundle
 from evolutiond.client.connection import Connection, path_of
 from evolutiond.client.tasks import TaskFolder
@@ -46,7 +45,7 @@ class Modules:
 
     def export(self, name: str, folder: Path | str, *, force: bool = False) -> list[Path]:
         """Writes the champion's files. If one is already there, and without `force`, it writes none."""
-        return unpack(self._connection.send("GET", _path(name, "champion/archive")).content, Path(folder), force=force)
+        return self._connection.export(_path(name, "champion/archive"), folder, force=force)
 
     def versions(self, name: str) -> Iterator[Version]:
         return self._connection.items(_path(name, "versions"), Page[Version])
@@ -60,8 +59,7 @@ class Modules:
 
     def export_version(self, name: str, number: int, folder: Path | str, *, force: bool = False) -> list[Path]:
         """As `export`, with all the files that an application gets."""
-        archive = self._connection.send("GET", _path(name, f"versions/{number:d}/archive")).content
-        return unpack(archive, Path(folder), force=force)
+        return self._connection.export(_path(name, f"versions/{number:d}/archive"), folder, force=force)
 
     def promote(self, name: str, number: int | None = None, *, force: bool = False) -> Version:
         """By default the challenger that waits."""
@@ -139,7 +137,7 @@ class Modules:
     ) -> list[Path]:
         """As `export`, for one of the `stepping-stones` or the `innovations`."""
         path = path_of(_path(name, archive), entry_id, "archive")
-        return unpack(self._connection.send("GET", path).content, Path(folder), force=force)
+        return self._connection.export(path, folder, force=force)
 
     def _is_paused(self, version: Version) -> bool:
         if version.trial is None:

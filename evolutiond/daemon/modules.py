@@ -87,7 +87,7 @@ class Modules:
         """Those that are barred come last."""
         with self.versions.reading(name) as history:
             barred = history.barred()
-        strategies = in_order(self._store.modules.memory(name, _STRATEGIES).strategies)
+        strategies = self._stored(name)
         for strategy in strategies:
             strategy.barred_by = barred.get(strategy.id)
         return sorted(strategies, key=lambda each: each.id in barred)
@@ -103,7 +103,7 @@ class Modules:
 
     def forget(self, name: str, strategy: str) -> None:
         with self.remembering:
-            known = self.strategies(name)
+            known = self._stored(name)
             kept = [each for each in known if each.id != strategy]
             if len(kept) == len(known):
                 raise NotFound(f"module {name!r} has no strategy {strategy[:200]!r}")
@@ -140,8 +140,11 @@ class Modules:
                 name, [Strategy.model_validate({"files": whole, "stale": True, "untried": True, **own})]
             )
 
+    def _stored(self, name: str) -> list[Strategy]:
+        return in_order(self._store.modules.memory(name, _STRATEGIES).strategies)
+
     def _remember(self, name: str, strategies: list[Strategy]) -> Imported:
-        known = {each.id: each for each in self.strategies(name)}
+        known = {each.id: each for each in self._stored(name)}
         given = {each.id: each for each in strategies}
         merged = given | known
         if len(merged) > MAX_STRATEGIES:

@@ -43,7 +43,10 @@ class Promotions:
     def enter(self, name: str, contents: Contents, start_score: float | None) -> Version | None:
         """Makes a run's winner a challenger, unless a trial could tell nothing new. A repeat changes nothing."""
         digest, strategy = Manifest.of(contents.package).hashed(), contents.strategy
-        with self._versions.reading(name) as history:
+        with self._versions.writing(name) as history:
+            if (champion := history.champion()) and champion.score is None:  # The start, which no run had scored.
+                history.save(champion.model_copy(update={"score": start_score, "task_digest": strategy.task_digest}))
+                history.summarize()
             known = [each for each in history.having() if each.strategy == strategy.id]
             for twin in (each for each in known if each.digest == digest):
                 if twin.experiment == strategy.experiment:
@@ -52,10 +55,6 @@ class Promotions:
                     return None
             if any(each.state == "quarantined" for each in known):
                 return None
-        with self._versions.writing(name) as history:
-            if (champion := history.champion()) and champion.score is None:  # The start, which no run had scored.
-                history.save(champion.model_copy(update={"score": start_score, "task_digest": strategy.task_digest}))
-                history.summarize()
             return history.add(contents)
 
     def conclude(self, name: str, tried: Version, outcome: Verdict | str) -> None:

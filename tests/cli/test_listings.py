@@ -15,3 +15,9 @@ def test_an_archive_marks_a_score_from_an_earlier_task(capsys):
         [Archived(id="ab12", genome=None, score=2.5, stale=stale, lesson="", traits={}) for stale in (True, False)]
     )
     assert capsys.readouterr().out.splitlines()[2:] == ["ab12  2.5 (stale)", "ab12  2.5"]
+
+
+def test_an_archive_prints_no_empty_column_or_table(capsys):
+    print_archive([])
+    print_archive([Archived(id="ab12", genome=None, score=2.5, stale=False, lesson="", traits={})])
+    assert capsys.readouterr().out.splitlines()[:2] == ["none yet", "id    score"]

@@ -254,6 +254,7 @@ def test_only_what_beats_the_start_is_kept_and_the_start_only_as_champion(daemon
     finished(daemon, cycles.start(["picky"], {"evaluations": 5}).id)  # Nothing can beat this start.
     [start] = modules.strategies("picky")
     assert (start.champion, start.files) == (True, {"program.py": PROGRAM})
+    assert modules.version("picky", 1).score == start.score == 0
 
     modules.update("picky", document | {"files": files | {"evaluator.py": evaluator("return abs(value - 4)")}})
     [run] = finished(daemon, cycles.start(["picky"], {"evaluations": 30}).id).runs

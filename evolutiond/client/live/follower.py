@@ -159,7 +159,7 @@ class Follower:
 
     def _complain(self, error: Exception) -> None:
         """Once for each cause, and not once a second."""
-        self._away = isinstance(error, Unreachable)
+        self._away |= isinstance(error, Unreachable)
         if str(error) != self._complaint:
             self._complaint = str(error)
             log.warning("%s: cannot follow the champion: %s", self.name, error)
