@@ -12,7 +12,8 @@ def own_time(nanoseconds: int, before: resource.struct_rusage, after: resource.s
     """A call that never waited, but had to give its core to another process, counts only its time on the core."""
     if after.ru_nvcsw > before.ru_nvcsw or after.ru_nivcsw == before.ru_nivcsw:
         return nanoseconds
-    return min(nanoseconds, (after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime) * 1e9)
+    on_core = (after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime) * 1e9
+    return min(nanoseconds, max(on_core, 1000))  # The kernel counts whole microseconds.
 
 
 def finished(value: Any) -> Any:

@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from evolutiond.programs.context import START
+from evolutiond.programs.evaluation import Evaluations
 from evolutiond.programs.final import next_to_play, objection
+from evolutiond.programs.spec import CodeSpec
 from evolutiond.programs.state import Final, TitleState
 
 ENTRANT = {"id": 7, "first": 1.0}
@@ -47,3 +49,12 @@ def test_a_failure_counts_against_the_one_that_fails():
 def test_a_rematch_that_an_earlier_release_stored_goes_on():
     final, order = played(lambda genome, _: genome, rematch=[7, 0, 7])
     assert (final.own, final.start, order[0]) == ([7] * 10, [0] * 10, START)
+
+
+def test_a_program_that_has_passed_the_tests_is_timed_without_them():
+    pipeline = {"pytest": True, "commands": [["make"]], "benchmark": {"workload": "bench.py"}}
+    spec = CodeSpec(name="t", kind="code", evolve=["p.py"], pipeline=pipeline)
+    evaluations = Evaluations(SimpleNamespace(spec=spec, files={}))
+    for tested in (True, False):
+        stages = evaluations.job({}, 0, {}, again=True, tested=tested).payload["pipeline"]
+        assert [bool(stages[name]) for name in pipeline] == [not tested, not tested, True]
