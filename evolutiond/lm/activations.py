@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -42,7 +42,9 @@ def log_likelihood(model: PreTrainedModel, texts: Texts, *, resample: bool) -> T
     """Differentiable. With `resample`, of a token drawn from the model at each place, as Fisher information needs."""
     tokens = pad_sequence([torch.tensor([*prompt, *new]) for prompt, new in texts], batch_first=True).to(model.device)
     predicting = _places(texts, 1).to(model.device)
-    scores = model(tokens, use_cache=False).logits[predicting].float().log_softmax(-1)
+    head: Any = model.get_output_embeddings()
+    with head.register_forward_pre_hook(lambda _, inputs: inputs[0][predicting][None]):  # no logits for the prompts
+        scores = model(tokens, use_cache=False).logits[0].float().log_softmax(-1)
     if resample:
         cumulative = scores.detach().exp().cumsum(-1)
         labels = torch.searchsorted(cumulative, torch.rand_like(cumulative[:, -1:]) * cumulative[:, -1:])

@@ -3,7 +3,6 @@
 from functools import reduce
 from typing import Any
 
-import cma
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,6 +26,8 @@ class CmaES:
         self, dimensions: int, size: int, sigma: float, device: str, *, adaptive: bool, covariance: str
     ) -> None:
         """Unless `adaptive`, it is the textbook algorithm: no bound on its step, and an update on any rewards."""
+        import cma  # slow to import, and only this algorithm needs it
+
         if covariance == "full" and dimensions > MOST_FULL_DIMENSIONS:
             raise TaskError(
                 f"search.covariance: a full matrix for {dimensions:,} dimensions takes {dimensions**2 * 8e-9:,.1f} GB"

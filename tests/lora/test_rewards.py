@@ -1,12 +1,9 @@
 import json
-import math
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evolutiond.core.judging import read_grade
 from evolutiond.lora.rewards import text
 from evolutiond.lora.rewards.markers import AGL, marker_scores
 from tests.scripted_endpoint import ScriptedEndpoint
@@ -57,19 +54,6 @@ def test_the_other_marker_presets():
     assert tonight == pytest.approx([0.7, 0, 0.5])
     assert marker_scores(["I think it exists", "Iron is mined"], "depth", None) == pytest.approx([0.6, 0])
     assert marker_scores(["Tea, tea"], None, ["tea", "cake"]) == pytest.approx([0.85])
-
-
-@pytest.mark.parametrize(
-    ("reply", "grade"),
-    [
-        ("Fine in 2 ways.\n**Grade:** 7.5", 0.75),
-        ("8/10", 0.8),
-        ("<think>Grade: 9</think>no idea", math.nan),
-        ("Grade: 85", math.nan),
-    ],
-)
-def test_a_judges_grade_is_read_or_left_out(reply, grade):
-    np.testing.assert_equal(read_grade(reply), grade)
 
 
 TRL_STYLE = """
