@@ -100,9 +100,15 @@ def check_rows(examples: Iterable[Example], rewards: Sequence[Reward]) -> None:
     generates = any(reward.reads_text for reward in rewards)
     for example in examples:
         if generates and not example.prompt:
-            raise TaskError(f"{example.source}: a `text` row has no prompt, so only reference_likelihood can score it")
+            raise TaskError(
+                f"{example.source}: a `text` row has no prompt, so only reference_likelihood can score it. "
+                'If the text is the prompt, set columns = { user = "text" }'
+            )
         if comparing and example.reference is None:
-            raise TaskError(f"{example.source}: the reward {comparing} needs a completion in every row")
+            raise TaskError(
+                f"{example.source}: the reward {comparing} needs a completion in every row, and this one has none. "
+                'If its column has another name, set columns = { completion = "..." }'
+            )
 
 
 def _resolve_budget(spec: LoraSpec) -> None:

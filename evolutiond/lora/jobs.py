@@ -21,6 +21,7 @@ from evolutiond.lora import generation, preflight, step_size, stored
 from evolutiond.lora.exemplars import exemplars
 from evolutiond.lora.natural_es import NaturalES
 from evolutiond.lora.paired_test import paired_test
+from evolutiond.lora.rewards.text import constant_match
 from evolutiond.lora.samples import decoding, samples_from_peft
 from evolutiond.lora.session import Session, Strategy
 from evolutiond.lora.shapes import Shape, fit_shape, mutate_shape, resolve_shape
@@ -190,6 +191,7 @@ def confirm(session: Session) -> Json:
         "exact_match": None
         if after.exact_match is None
         else {"before": before.exact_match, "after": after.exact_match},
+        "constant_match": constant_match([example.reference for example in splits.test if example.reference]),
         "train_score": train_score,
         "gap": None if train_score is None else train_score - test["after"],
         "measures": {"before": before.metrics(), "after": after.metrics()},

@@ -25,6 +25,11 @@ def confirmation(result: Json) -> Json:
         verdict = f"{NOTHING_BETTER}: on the test prompts the best adapter fails a guard, as {test['refused']}."
     elif not test["passed"]:
         verdict = f"{NOTHING_BETTER}: the best adapter gains {finding}, which may be luck."
+    elif result.get("exact_match") and 0 < result["exact_match"]["after"] <= result["constant_match"] < 1:
+        verdict += (
+            f" But one fixed answer would match {result['constant_match']:.0%} of them, and it does no better: "
+            "it may have learnt only the form of the answers. Labels are best learnt by gradients, in the kind anneal."
+        )
     return {"verdict": verdict, "improved": test["passed"], **result}
 
 

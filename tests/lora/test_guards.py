@@ -7,6 +7,9 @@ from evolutiond.lm import basin
 from evolutiond.lm.adapters import Adapters
 from evolutiond.lm.loading import LanguageModel, ModelSource
 from evolutiond.lora.coherence import LEAST_SURPRISE_LIMIT, CoherenceGate
+from evolutiond.lora.paired_test import paired_test
+from evolutiond.lora.report import confirmation
+from evolutiond.lora.rewards.text import constant_match
 
 READABLE = [
     "Paris",
@@ -58,3 +61,13 @@ def test_the_base_model_starts_far_below_the_ceiling_and_total_collapse_is_seven
     threshold = basin.calibrate_threshold(states)
     assert basin.collapse_index(states, threshold) <= 0.4
     assert basin.collapse_index(np.tile(states[0], (15, 1)), threshold) == 7
+
+
+@pytest.mark.parametrize(
+    ("references", "matched", "doubted"),
+    [("a A. b c", 0.5, True), ("a A. b c", 0.75, False), ("a b c d", 0, False), ("a a a a", 1, False)],
+)
+def test_the_verdict_says_when_one_fixed_answer_would_do_as_well(references, matched, doubted):
+    test = paired_test(list("abcdefghij"), [0.0] * 10, [1.0] * 10) | {"refused": None}
+    result = {"test": test, "exact_match": {"after": matched}, "constant_match": constant_match(references.split())}
+    assert ("one fixed answer" in confirmation(result)["verdict"]) == doubted

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,11 @@ def _normalised(text: str) -> str:
 
 def exact_match(completion: str, reference: str) -> float:
     return float(_normalised(completion) == _normalised(reference))
+
+
+def constant_match(references: Sequence[str]) -> float | None:
+    """The mean exact match of giving the commonest reference to every prompt."""
+    return max(Counter(map(_normalised, references)).values()) / len(references) if references else None
 
 
 def contains(completion: str, wanted: str) -> float:
