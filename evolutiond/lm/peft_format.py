@@ -92,7 +92,7 @@ def parse_adapter(config_text: str, weights: Path, shapes: dict[str, tuple[int, 
         raise ValueError(f"init_lora_weights = {start!r} alters the base model; have PEFT convert it to a plain LoRA")
     if variant := next(filter(config.get, VARIANTS), None):
         raise ValueError(f"it sets {variant}, and only a plain LoRA can be used")
-    targeting = LoraConfig(**{key: config.get(key) for key in TARGETING})
+    targeting = LoraConfig(**{key: config[key] for key in TARGETING if key in config})
     tensors = load_file(weights)
     modules = {}
     for name, (outputs, inputs) in shapes.items():

@@ -23,6 +23,13 @@ def events(daemon, report, kind):
     return [event.data for event in daemon.client.events(report.id) if event.type == kind]
 
 
+def answer_of_the_model_card(daemon, report, folder):
+    daemon.client.export(report.id, folder)
+    code = "".join(re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL))
+    exec(code.replace("path/to/this/folder", str(folder)), names := {})
+    return names["answer"]
+
+
 def history(daemon, report):
     return [each.mean_score for each in daemon.client.generations(report.id)]
 
@@ -35,11 +42,21 @@ def test_the_export_loaded_by_peft_alone_gives_the_reported_outputs(lora_daemon,
     assert report.test["interval"][0] > 0
     assert report.evaluations == 160
 
-    lora_daemon.client.export(report.id, tmp_path / "champion")
-    code = "".join(re.findall(r"```python\n(.*?)```", (tmp_path / "champion/README.md").read_text(), re.DOTALL))
-    exec(code.replace("path/to/this/folder", str(tmp_path / "champion")), card := {})
-    assert [card["answer"](sample.prompt) for sample in report.samples] == [sample.after for sample in report.samples]
+    answer = answer_of_the_model_card(lora_daemon, report, tmp_path / "champion")
+    assert [answer(sample.prompt) for sample in report.samples] == [sample.after for sample in report.samples]
     assert any(sample.before != sample.after for sample in report.samples)
+
+
+def test_a_spreadsheets_own_columns_make_a_chat_adapter(lora_daemon, task, tmp_path):
+    rows = "".join(f'"Item\n{number}";ok\r\n' for number in range(80))
+    (task / "my data.csv").write_text(f"Customer message;Team\r\n{rows}", "utf-8-sig")
+    columns = {"user": "Customer message", "completion": "Team"}
+    report = finish(
+        lora_daemon, task, {"train": "my data.csv", "columns": columns, "budget.generations": 10, **UNGUARDED}
+    )
+    answer = answer_of_the_model_card(lora_daemon, report, tmp_path / "champion")
+    for sample in report.samples:
+        assert answer([{"role": "user", "content": sample.prompt}]) == sample.after
 
 
 @pytest.mark.parametrize(
