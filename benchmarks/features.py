@@ -7,6 +7,7 @@ not used.
 """
 
 import argparse
+import compileall
 import json
 import os
 import re
@@ -164,12 +165,10 @@ def main() -> None:
     options = parser.parse_args()
     keep = (options.only or options.table) and options.results.exists()
     results = json.loads(options.results.read_text()) if keep else {"setting": {"cores": os.cpu_count(), **USUAL}}
+    compileall.compile_dir(ROOT / "evolutiond", quiet=1)  # As pip does.
     with tempfile.TemporaryDirectory() as folder, ScriptedEndpoint("ok", keep_requests=False) as endpoint:
-        # An installed package has its bytecode, whatever this checkout has.
-        bytecode = os.environ.get("PYTHONPYCACHEPREFIX", f"{folder}/bytecode")
-        env = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
         for size in () if options.table else options.sizes:
-            with closing(Daemon(Path(folder, str(SIZES[size])), CONFIG.format(endpoint.base_url), env)) as daemon:
+            with closing(Daemon(Path(folder, str(SIZES[size])), CONFIG.format(endpoint.base_url))) as daemon:
                 with closing((scene := Scene(daemon, SIZES[size])).store):
                     for name, figures in measured(scene, options.only, options.repeats):
                         results[f"{name}, {size}"] = figures
