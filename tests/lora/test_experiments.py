@@ -75,21 +75,23 @@ def test_every_space_and_algorithm_learns(lora_daemon, task, search):
     assert report.improved
 
 
-@pytest.mark.parametrize("search", [{"space": "auto"}, {"space": "spectral"}], ids=str)
 def test_two_workers_and_a_killed_daemon_give_what_one_unbroken_worker_gives(
-    lora_daemon, start_daemon, roots_config, task, search
+    lora_daemon, start_daemon, roots_config, task
 ):
-    overrides = {"search": search, "budget.generations": 30}
-    expected = finish(lora_daemon, task, overrides)
+    """Device processes are dear to start, so both spaces share one kill. They take turns, so that each has both."""
     pair = start_daemon(roots_config + 'devices = ["cpu", "cpu"]\n', {"OMP_NUM_THREADS": "1"})
-    experiment = pair.submit(task, overrides)
-    pair.until(experiment, lambda each: each.generation >= 3)
+    raised = finish(pair, task, {"search.space": "auto", "budget.generations": 10}).id
+    killed = pair.submit(task, {"search.space": "spectral", "budget.generations": 30})
+    pair.until(killed, lambda each: each.generation >= 3)
     pair.kill()
-    pair.start()
-    assert pair.wait(experiment).state == "succeeded"
-    report = pair.client.report(experiment)
-    assert history(pair, report) == pytest.approx(history(lora_daemon, expected), abs=1e-4)
-    assert (report.evaluations, report.best_score) == (480, pytest.approx(expected.best_score, abs=1e-4))
+    pair.start().wait(killed)
+    pair.client.resume(raised, {"generations": 30})
+    for space, experiment in (("auto", raised), ("spectral", killed)):
+        expected = finish(lora_daemon, task, {"search.space": space, "budget.generations": 30})
+        assert pair.wait(experiment).state == "succeeded"
+        report = pair.client.report(experiment)
+        assert history(pair, report) == pytest.approx(history(lora_daemon, expected), abs=1e-4)
+        assert (report.evaluations, report.best_score) == (480, pytest.approx(expected.best_score, abs=1e-4))
 
 
 def test_a_raised_budget_goes_on_as_if_it_had_been_there(lora_daemon, task):
