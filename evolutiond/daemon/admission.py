@@ -112,10 +112,9 @@ class Admission:
         for path, content in files.items():
             if isinstance(content, BlobName):
                 require_blob(f"files.{path}", content.blob, self._blobs)
-        return {
-            path: content.blob if isinstance(content, BlobName) else self._blobs.put(content.encode())
-            for path, content in files.items()
-        }
+        texts = {path: content.encode() for path, content in files.items() if isinstance(content, str)}
+        stored = dict(zip(texts, self._blobs.put_all(texts.values()), strict=True))
+        return {path: each.blob if isinstance(each, BlobName) else stored[path] for path, each in files.items()}
 
 
 def _check_files(files: Any) -> dict[str, str | BlobName]:
