@@ -4,6 +4,7 @@ from evolutiond.core.records import GenomeDetail
 from evolutiond.evolution.member import Mating
 from evolutiond.programs import prompts
 from evolutiond.programs.context import Context
+from evolutiond.programs.pipeline.spec import SPEEDUP
 from evolutiond.programs.program import Program
 from evolutiond.programs.prompts import Brief
 
@@ -14,7 +15,8 @@ def for_mating(context: Context, mating: Mating, *, plain: bool) -> Brief:
     record, parent = with_program(context, mating.parents[0])
     pushed = context.state.llm.repeats_in_a_row >= _REPEATS_BEFORE_PUSHING
     exploratory = mating.exploratory or mating.hot or bool(mating.challenge) or pushed
-    hints: tuple[str, ...] = prompts.EXPLORATORY_HINTS if exploratory else prompts.REFINING_HINTS
+    refining = prompts.SPEED_HINTS if context.spec.score_key == SPEEDUP else prompts.REFINING_HINTS
+    hints: tuple[str, ...] = prompts.EXPLORATORY_HINTS if exploratory else refining
     hints = prompts.RADICAL_HINTS if mating.hot or pushed else hints
     number = context.ledger.usage.llm_calls + len(context.state.llm.in_flight) + 1
     form, hint = prompts.form_for(parent, exploratory), hints[number % len(hints)]

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
 from evolutiond.programs.source import Refusal
 
@@ -68,7 +69,7 @@ def canonical(tree: ast.AST) -> str:
 
 
 @cache
-def _reader(kind: type) -> tuple[str | None, Callable[[object], Iterable[object]] | None]:
+def _reader(kind: Any) -> tuple[str | None, Callable[[object], Iterable[object]] | None]:
     """A node type's name, and what gives all its fields in one call. Neither for a value or a list."""
     if not issubclass(kind, ast.AST):
         return None, None

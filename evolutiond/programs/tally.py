@@ -69,6 +69,7 @@ def _count_failure(context: Context, outcome: Outcome) -> None:
     state = context.state
     if outcome.status == "duplicate":
         return
+    state.failures += 1
     state.defects = [*(defect for defect in state.defects if defect != outcome.cause), outcome.cause][-_DEFECTS_KEPT:]
     if state.opening_failures is None:
         return

@@ -69,6 +69,7 @@ def test_twenty_failures_at_the_opening_pause_once(daemon, run):
     assert "20 of them with: AssertionError: changed" in report.error
     daemon.client.resume(report.id)
     assert daemon.wait(report.id).state == "succeeded"
+    assert "50 failed, the last with: AssertionError: changed." in daemon.client.report(report.id).verdict
 
 
 def test_noisy_scores_are_repeated_with_other_seeds_and_the_mean_is_reported(daemon, run):

@@ -230,7 +230,7 @@ class _Walk:
 
 
 @cache
-def _in_stacking_order(kind: type[ast.AST]) -> list[str]:
+def _in_stacking_order(kind: Any) -> list[str]:
     names = [name for name in kind._fields if name not in _UNREAD_FIELDS]
     return sorted(names, key=lambda name: _EARLY_FIELDS.get(name, len(_EARLY_FIELDS)))[::-1]
 
