@@ -6,10 +6,10 @@ from evolutiond.core.jobs import Job
 from evolutiond.core.judging import JUDGE
 from evolutiond.core.records import GenomeDetail, Json
 from evolutiond.evolution.evolver import Rating
-from evolutiond.programs.context import Context
+from evolutiond.programs.context import START, Context
 from evolutiond.programs.judge import Judge
 from evolutiond.programs.llm_mutator import CHALLENGE_CALL, LlmMutator
-from evolutiond.programs.proofs import proof_job
+from evolutiond.programs.proofs import may_earn_proof, proof_job
 from evolutiond.programs.radical import proved_change
 from evolutiond.programs.state import Spending, Ticket
 from evolutiond.programs.tally import as_idea
@@ -28,7 +28,8 @@ class Appraisal:
         if self._judge.available and worth_a_call and not context.tests_resilience:
             state.to_judge = [*state.to_judge, genome.id][-context.spec.population.size :]
         no_worse = parent_merit is not None and merit >= parent_merit
-        if context.spec.open_endedness.enabled and no_worse and not genome.fitness_terms["radical"]:
+        earns = no_worse and may_earn_proof(genome.operator, context.program(genome.id), context.program(START))
+        if context.spec.open_endedness.enabled and earns and not genome.fitness_terms["radical"]:
             state.to_prove = [*state.to_prove, genome.id][-context.spec.population.size :]
 
     def call(self, free: Counter[str]) -> Job | None:

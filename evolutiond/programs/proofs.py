@@ -20,6 +20,11 @@ _TIMEOUT_SECONDS = 10
 """Only for the few steps of Z3 that its resource limit does not count."""
 
 
+def may_earn_proof(operator: str, child: Program, start: Program) -> bool:
+    """Above the start's length, `structural` mostly takes out what it put in, and a bonus would breed more of that."""
+    return operator != "structural" or child.length < start.length
+
+
 def proof_job(parent: Program, child: Program, memo: Json) -> Job | None:
     """None, which is nearly always, where no proof is to be had."""
     changed = [path for path, source in child.sources.items() if source.text != parent.sources[path].text]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from evolutiond.programs import prover
 from evolutiond.programs.program import Program
-from evolutiond.programs.proofs import proof_job
+from evolutiond.programs.proofs import may_earn_proof, proof_job
 from evolutiond.programs.pure_functions import NUMBERS, NotProved, Run, Value
 
 quickly = settings(max_examples=200, derandomize=True, deadline=None, database=None)
@@ -107,6 +107,12 @@ def test_nothing_false_or_outside_the_subset_is_proved(before, after):
 )
 def test_the_filter_spares_z3_what_cannot_earn_a_bonus(before, after):
     assert job(before, after) is None
+
+
+def test_structural_earns_a_proof_only_below_the_length_of_the_start():
+    short, start, padded = (Program.from_files({"a.py": f"y = {text}\n"}) for text in ("x", "x + 0", "x + 0 * 1"))
+    assert [may_earn_proof("structural", child, start) for child in (short, start, padded)] == [True, False, False]
+    assert may_earn_proof("llm", padded, start)
 
 
 def test_z3_gives_up_at_its_resource_limit():
