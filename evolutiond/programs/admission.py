@@ -12,12 +12,14 @@ from evolutiond.programs import prompts
 from evolutiond.programs.constants import has_numbers
 from evolutiond.programs.evaluation import hidden_files
 from evolutiond.programs.pipeline.admission import admit_evaluator, admit_pipeline, admit_resilience
+from evolutiond.programs.pipeline.spec import SPEEDUP
 from evolutiond.programs.program import Program
 from evolutiond.programs.sentence_embedding import resolve_embedding
-from evolutiond.programs.source import MAX_FILE_CHARACTERS, Refusal, Source
+from evolutiond.programs.source import MAX_FILE_BYTES, Refusal, Source
 from evolutiond.programs.spec import Check, CodeSpec, Operator
 
 DEFAULT_EVALUATIONS = 500
+_RANDOM_EDITS = 'operators = ["structural"] tries random edits, which may drop whatever no test checks'
 
 
 def admit(task: Task[CodeSpec]) -> CodeSpec:
@@ -59,8 +61,8 @@ def starting_program(task: Task[CodeSpec], paths: list[str]) -> Program:
     sources = []
     for path in paths:
         file = task.blobs.path(task.files[path])
-        if file.stat().st_size > MAX_FILE_CHARACTERS:
-            raise TaskError(f"evolve: {path} is larger than {MAX_FILE_CHARACTERS:,} bytes")
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise TaskError(f"evolve: {path} is larger than {MAX_FILE_BYTES:,} bytes")
         decode(data := file.read_bytes(), f"evolve: {path}")  # For its error. A source keeps its BOM.
         try:
             sources.append(Source(path, data.decode()))
@@ -112,7 +114,13 @@ def _operators(spec: CodeSpec, start: Program) -> list[Operator]:
     if spec.operators is None:
         if all(lacks.values()):
             raise TaskError(f"operators: only `llm` can change these files, and it needs {lacks['llm']}")
-        return [operator for operator, lack in lacks.items() if not lack]
+        available = [operator for operator, lack in lacks.items() if not lack]
+        if not (spec.benchmark and spec.score_key == SPEEDUP):
+            return available
+        # A random edit is faster mostly by leaving out work that no test checks.
+        if lacks["llm"] and not has_numbers(start):
+            raise TaskError(f"operators: to make this code faster, `llm` needs {lacks['llm']}. {_RANDOM_EDITS}")
+        return [operator for operator in available if operator != "structural"]
     for operator in spec.operators:
         if lacks[operator]:
             raise TaskError(f"operators: `{operator}` needs {lacks[operator]}")

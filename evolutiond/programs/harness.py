@@ -33,7 +33,21 @@ def with_roots(roots: list[str], function: str, arguments: dict[str, Any]) -> An
     folders = list(map(os.path.abspath, roots))
     sys.path[1:1] = folders  # After the task folder.
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
+    # A preloaded library may have imported the installed copy, as pandas does dateutil.
+    for package in sys.modules.keys() & _packages_in(folders):
+        for loaded in [each for each in sys.modules if each.partition(".")[0] == package]:
+            del sys.modules[loaded]
     return target(**arguments)
+
+
+def _packages_in(folders: list[str]) -> set[str]:
+    found = {
+        entry.name.removesuffix(".py")
+        for folder in folders
+        for entry in os.scandir(folder)
+        if entry.name.endswith(".py") or os.access(f"{entry.path}/__init__.py", os.F_OK)
+    }
+    return found - sys.stdlib_module_names - {"evolutiond", "__main__"}
 
 
 def call_evaluator(module: ModuleType, name: str, program_path: str, /, **keywords: Any) -> Any:

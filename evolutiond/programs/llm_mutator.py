@@ -12,7 +12,7 @@ from evolutiond.programs.context import Context
 from evolutiond.programs.edits import apply_edits
 from evolutiond.programs.outcome import Outcome, storable
 from evolutiond.programs.program import Program
-from evolutiond.programs.replies import MAX_REPLY_CHARACTERS, answer_lines, find_edits, find_listings
+from evolutiond.programs.replies import DECLINED, MAX_REPLY_CHARACTERS, answer_lines, find_edits, find_listings
 from evolutiond.programs.rewrites import apply_bare_code, apply_listings
 from evolutiond.programs.source import Refusal
 from evolutiond.programs.state import Spending, Ticket
@@ -175,7 +175,8 @@ class LlmMutator:
         return None
 
     def earn_repair(self, genome: GenomeDetail) -> None:
-        if genome.operator == "llm" and genome.notes["form"] != "repair" and not self.given_up:
+        declined = genome.notes.get("finish_reason", "").lower() in DECLINED
+        if genome.operator == "llm" and genome.notes["form"] != "repair" and not (declined or self.given_up):
             self._state.to_repair.append(genome.id)
 
     def _job(self, name: str, prompt: prompts.Prompt, seed: int, heat: float, memo: Json) -> Job:

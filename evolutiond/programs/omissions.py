@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
@@ -42,9 +43,13 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
     bound = {name for node in new.body for name in bound_by(node)}
     own = [node for node in old.body if was.may_change(lines_of(node)[0], lines_of(node)[-1])]
     left_out: dict[str, list[ast.stmt]] = {}
+    repeated = {canonical(node) for node in new.body if not bound_by(node)}
     for node in own:
         for name in bound_by(node) - bound:
             left_out.setdefault(name, []).append(node)
+        for name in _filled_by(node) & left_out.keys():
+            if not is_import(left_out[name][0]) and canonical(node) not in repeated:
+                left_out[name].append(node)
     # A word of the evaluator's may be a variable's name by chance, so only functions and classes are kept for it.
     needed = {name for name, nodes in left_out.items() if name in entries and isinstance(nodes[0], DEFINITIONS)}
     needed |= _free_names(new.body)
@@ -55,7 +60,7 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
         needed |= _free_names(nodes)
     if not kept:
         return None
-    given = [node for node in new.body if now.may_change(node.lineno, node.lineno)]
+    given = [node for node in new.body if now.may_change(node.lineno, node.lineno) and not _is_docstring(node)]
     if not all(map(is_import, kept)) and all(map(bound_by, given)) and (spliced := _spliced(was, own, now, given)):
         return spliced
     # What stood before the first statement that the reply gives goes before it again, and the rest after.
@@ -70,15 +75,20 @@ def _restored(was: Source, old: ast.Module, now: Source, new: ast.Module, entrie
 
 def _spliced(was: Source, own: Sequence[ast.stmt], now: Source, given: Sequence[ast.stmt]) -> Source | None:
     """For a reply that is only some definitions: each takes its namesake's place, and all else stays as it was."""
-    namesakes = {name: node for node in own if not is_import(node) for name in bound_by(node)}
+    named = [(name, node) for node in own if not is_import(node) for name in bound_by(node)]
+    # A function takes the place of its `def`, and not of a later `f = cache(f)`.
+    namesakes, alike = dict(named), {(name, type(node)): node for name, node in named}
+    starts = Counter(node.lineno for node in own)
     names = set().union(*map(bound_by, given))
     unchanged = {canonical(node) for node in own if bound_by(node) & names}
     imports: list[ast.stmt] = []
     waiting: list[ast.stmt] = []  # What is new goes before the next statement that is not.
     replacements: dict[ast.stmt, list[ast.stmt]] = {}
     for node in (node for node in given if canonical(node) not in unchanged):
-        (imports if is_import(node) else waiting).append(node)
-        if waiting and (old := next((namesakes[name] for name in sorted(bound_by(node)) if name in namesakes), None)):
+        known = sorted(name for name in bound_by(node) if name in namesakes)
+        old = alike.get((known[0], type(node)), namesakes[known[0]]) if known else None
+        (imports if is_import(node) and not old else waiting).append(node)
+        if old:
             replacements.setdefault(old, []).extend(waiting)
             waiting = []
     if not replacements:
@@ -86,10 +96,29 @@ def _spliced(was: Source, own: Sequence[ast.stmt], now: Source, given: Sequence[
     replacements[next(reversed(replacements))] += waiting
     lines = was.lines.copy()
     for old in sorted(replacements, key=lambda node: -node.lineno):
-        lines[lines_of(old).start - 1 : lines_of(old).stop - 1] = _text_of(now, replacements[old])[:-1]
+        start, stop = lines_of(old).start - 1, lines_of(old).stop - 1
+        # Lines that also do something else, as `A, B = 1, 2` does, stay and are overridden.
+        shared = bound_by(old) - names or sum(starts[line] for line in lines_of(old)) > 1
+        lines[stop if shared else start : stop] = _text_of(now, replacements[old])[:-1]
     top = max((lines_of(node)[-1] for node in takewhile(_is_preamble, own)), default=was.blocks[0].start)
     lines[top:top] = filter(None, _text_of(now, imports))
     return was.with_lines(lines)
+
+
+def _filled_by(statement: ast.stmt) -> set[str]:
+    """The variables that it may complete, as a loop does an empty table."""
+    if bound_by(statement) or not isinstance(statement, ast.For | ast.While | ast.Assign | ast.AugAssign | ast.Expr):
+        return set()
+    names = set()
+    for node in ast.walk(statement):
+        match node:
+            case (
+                ast.Subscript(value=ast.Name(id=name), ctx=ast.Store())
+                | ast.Call(func=ast.Attribute(value=ast.Name(id=name)))
+                | ast.AugAssign(target=ast.Name(id=name))
+            ):
+                names.add(name)
+    return names
 
 
 def _text_of(source: Source, nodes: Collection[ast.stmt]) -> list[str]:
@@ -102,7 +131,11 @@ def is_import(node: ast.stmt) -> bool:
 
 
 def _is_preamble(node: ast.stmt) -> bool:
-    return is_import(node) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    return is_import(node) or _is_docstring(node)
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _free_names(statements: Sequence[ast.stmt]) -> set[str]:

@@ -6,10 +6,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from evolutiond.programs.source import BOM, Refusal, split_lines
+from evolutiond.workers.completions import FILTERED, OVERLONG
 
 MAX_REPLY_CHARACTERS = 1_000_000
 MAX_PARTS = 100
-_CUT_OFF = {"length", "max_tokens", "content_filter"}
+DECLINED = {
+    FILTERED.finish_reason: ("filtered", "the endpoint's moderation stopped the prompt or its reply"),
+    OVERLONG.finish_reason: ("too large", "the endpoint found the prompt too long; its context_size may be too high"),
+}
+"""The refusal for each finish reason that is no fault of the model's, and so nothing for it to repair."""
+_CUT_OFF = {"length", "max_tokens"}
 # A tag with a quote on both sides is a string in the code.
 _REASONING_TAG = re.compile(r"""(["'`]?)<(/?)(?:think|thinking|reasoning)>(?=(["'`]?))""", re.IGNORECASE)
 _SEARCH = re.compile(r"(<{3,}) *SEARCH\b.*", re.IGNORECASE)
@@ -39,6 +45,8 @@ class Listing:
 
 def answer_lines(content: str | None, finish_reason: str) -> list[str]:
     """The reply without its reasoning."""
+    if finish_reason.lower() in DECLINED:
+        raise Refusal(*DECLINED[finish_reason.lower()])
     if finish_reason.lower() in _CUT_OFF:
         raise Refusal("truncated", f"the reply was cut off ({finish_reason}); make a shorter change")
     if len(content or "") > MAX_REPLY_CHARACTERS:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, dropwhile
 
 from pygments.lexers import find_lexer_class_for_filename
 
@@ -18,26 +18,36 @@ from evolutiond.programs.syntax import canonical, parse_or_none
 _DEFINITION = re.compile(r"^[ \t]*(?:\w+ ){0,2}(?:def|class|fn|func|function|struct) +(\w+)", re.MULTILINE)
 _C_FUNCTION = re.compile(r"^(?:[\w:<>*&]+ +){1,4}\*?(\w+)\([^;\n]*$", re.MULTILINE)
 _ASSIGNMENT = re.compile(r"^(\w+) *(?:: [^=\n]{1,80})?=(?!=)", re.MULTILINE)
+_OUTER_FUNCTION = re.compile(r"\n(?:async )?def (\w+)\((self\b|cls\b)?")
+_INNER_FUNCTION = re.compile(r"[ \t]def (\w+)\(")
 _NOT_PROGRAMS = ("bash", "sh", "shell", "console", "diff", "patch", "output")
 
 
 def apply_listings(parent: Program, listings: Sequence[Listing]) -> Program:
     offers: dict[str, list[Listing]] = {}
+    hunks = find_hunks(listings, parent.sources)
+    patched = {hunk.path for hunk in hunks}
     for listing in listings:
-        if source := _owner(parent, listing):
+        source = _owner(parent, listing)
+        if source and (patched.isdisjoint({None, source.path}) or _is_new_version(source, listing)):
             offers.setdefault(source.path, []).append(listing)
-    if not offers and (hunks := find_hunks(listings, parent.sources)):
+    if not offers and hunks:
         return apply_edits(parent, hunks)
     if not offers:
         raise Refusal("no edit", "the reply holds neither a SEARCH/REPLACE edit nor new code in a fence")
     child = parent.with_sources(_rewritten(parent.sources[path], offered) for path, offered in offers.items())
-    return with_omissions_restored(parent, child)
+    for path in offers:
+        _refuse_loose_methods(parent.sources[path], child.sources[path])
+    child = with_omissions_restored(parent, child)
+    of_other_files = [hunk for hunk in hunks if hunk.path not in (None, *offers)]
+    return apply_edits(child, of_other_files) if of_other_files else child
 
 
 def apply_bare_code(parent: Program, lines: Sequence[str]) -> Program:
     """A reply with no fence counts only where it is plainly code: all of it, or whole functions amid prose."""
     if any(line.startswith("@@ ") for line in lines):
-        return apply_listings(parent, [Listing(None, "diff", list(lines))])
+        diff = dropwhile(lambda line: not line.startswith(("--- ", "+++ ", "@@ ")), lines)  # A bullet is no removal.
+        return apply_listings(parent, [Listing(None, "diff", list(diff))])
     whole = Listing(None, "", list(lines))
     if _is_code(parent, whole):
         return apply_listings(parent, [whole])
@@ -45,6 +55,21 @@ def apply_bare_code(parent: Program, lines: Sequence[str]) -> Program:
     return apply_listings(
         parent, [run for run in runs if _defined_in(join_lines(run.lines), True) and _is_code(parent, run)]
     )
+
+
+def _is_new_version(source: Source, listing: Listing) -> bool:
+    """Beside a diff, a fence more often holds the old code or some output."""
+    return _resemblance(source, listing) > 0 and join_lines(trimmed(listing.lines)) not in source.text
+
+
+def _refuse_loose_methods(was: Source, now: Source) -> None:
+    """A method or inner function that is given alone would stand beside the old one, and never be called."""
+    old, new = (dict(_OUTER_FUNCTION.findall(f"\n{source.text}")) for source in (was, now))
+    holds_old_code = bool(old.keys() & new) or "\nclass " in f"\n{now.text}"
+    inner = set(_INNER_FUNCTION.findall(was.text))
+    for name, takes_self in new.items():
+        if old.get(name) != takes_self and (takes_self or not holds_old_code) and name in inner:
+            raise Refusal("ambiguous", f"{name} is inside a class or function; give the whole of that, or an edit")
 
 
 def _is_code(parent: Program, listing: Listing) -> bool:
@@ -144,7 +169,8 @@ def _without_fixed_code(source: Source, lines: Sequence[str]) -> list[str]:
     if source.is_python:
         lines = _without_repeated_statements(source, lines)
     fixed = _outer_names(source, [line for part in parts for line in part])
-    if changed := (fixed - _outer_names(source, source.evolvable_lines)) & _outer_names(source, lines):
+    own = reindent(source.evolvable_lines, common_indent(source.evolvable_lines), "")
+    if changed := (fixed - _outer_names(source, own)) & _outer_names(source, lines):
         raise Refusal("outside the block", f"{min(changed)} is outside the markers of {source.path} and may not change")
     # The blank lines at a block's edges are the file's layout, which a listing of the block alone leaves out.
     old = source.lines[source.blocks[0].start : source.blocks[0].stop]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 BOM = "\ufeff"
-MAX_FILE_CHARACTERS = 500_000
+MAX_FILE_BYTES = 500_000
 _PROSE_SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".prompt", ".jinja", ".j2")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 # Straight after any language's comment sign and not in quotes, so that a mention in prose or a string is no marker.
@@ -143,6 +143,7 @@ class Source:
         saved = "".join(saved_lines)
         if pairs and pairs[-1][0] == pairs[-1][1]:
             saved = saved.rstrip("\r\n")
-        if len(saved) > MAX_FILE_CHARACTERS:
-            raise Refusal("too large", f"{self.path} would pass {MAX_FILE_CHARACTERS:,} characters")
-        return Source(self.path, BOM + saved if self.saved.startswith(BOM) else saved)
+        saved = BOM + saved if self.saved.startswith(BOM) else saved
+        if len(saved.encode(errors="replace")) > MAX_FILE_BYTES:
+            raise Refusal("too large", f"{self.path} would pass {MAX_FILE_BYTES:,} bytes")
+        return Source(self.path, saved)

@@ -25,7 +25,8 @@ _STATUS_OF_ERROR = {
 _BROKEN_OFF = ("error", "abort", "aborted", "insufficient_system_resource")
 """Finish reasons with which OpenRouter, vLLM and DeepSeek hand over half a reply."""
 _FINISH_REASONS = {"model_length": "length", "model_context_window_exceeded": "length"}
-_FILTERED = Reply("", "content_filter", 0, 0, tokens_estimated=False, cost=0)
+FILTERED = Reply("", "content_filter", 0, 0, tokens_estimated=False, cost=0)
+OVERLONG = Reply("", "prompt_too_long", 0, 0, tokens_estimated=False, cost=0)
 
 
 class Failure(Exception):
@@ -46,7 +47,7 @@ def read_reply(response: Response, messages: Sequence[Json], endpoint: EndpointS
     error = document.get("error") or choice.get("error")
     finish_reason = _text(choice.get("finish_reason")) or "stop"
     if _is_filtered(_first(error)):
-        return _FILTERED
+        return FILTERED
     failed = error or finish_reason in _BROKEN_OFF
     if failed or response.status != 200 or not {"message", "finish_reason"} & choice.keys():
         raise _failure(response, error or document)

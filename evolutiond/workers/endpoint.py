@@ -17,7 +17,7 @@ from evolutiond.core.errors import Cancelled, TaskError, Unavailable
 from evolutiond.core.jobs import Reply
 from evolutiond.core.records import Json
 from evolutiond.core.settings import EndpointSettings
-from evolutiond.workers.completions import Failure, read_reply
+from evolutiond.workers.completions import OVERLONG, Failure, read_reply
 from evolutiond.workers.http import CANCEL_CHECK_SECONDS, Http
 
 _ATTEMPTS = 4
@@ -32,6 +32,8 @@ _SHORTEST_SECRET = 8
 _HOTTEST = 1.0
 """Some endpoints refuse a higher temperature."""
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|prompt is too long|input token count", re.IGNORECASE)
+_MOST_OVERLONG_IN_A_ROW = 10
+"""And one more for each call at once, since refusals overtake replies. A prompt's tokens are only estimated."""
 _UNREACHABLE, _NO_ANSWER = 503, 0
 
 
@@ -46,6 +48,7 @@ class Endpoint:
         self._not_before = 0.0
         self._outage: Unavailable | None = None
         self._outage_began = 0.0
+        self._overlong_in_a_row = 0
 
     def chat(self, messages: Sequence[Json], seed: int | None, cancelled: threading.Event, heat: float = 1.0) -> Reply:
         request = self._request(messages, seed, heat)
@@ -81,8 +84,13 @@ class Endpoint:
         try:
             reply = retrying(self._attempt, request, cancelled)
         except Failure as failure:
-            raise self._consequence(failure) from None
+            most = _MOST_OVERLONG_IN_A_ROW + self._settings.concurrency
+            if not _is_overlong(failure) or self._overlong_in_a_row >= most:
+                self._overlong_in_a_row = 0
+                raise self._consequence(failure) from None
+            reply = OVERLONG
         self._outage = None
+        self._overlong_in_a_row = self._overlong_in_a_row + 1 if reply is OVERLONG else 0
         return replace(reply, content=self._without_secrets(reply.content))
 
     def _attempt(self, request: Json, cancelled: threading.Event) -> Reply:
@@ -158,13 +166,17 @@ class Endpoint:
             return Unavailable(f"{who} refused the key (api_key_env): {said}")
         if failure.status == 402:
             return Unavailable(f"{who} has no quota left: {said}", failure.retry_after or _QUOTA_RETRY_SECONDS)
-        if _TOO_LONG.search(said):
+        if _is_overlong(failure):
             said += f" (context_size is {self._settings.context_size}: lower it, restart the daemon and resume)"
         return TaskError(f"{who} refused the request for model {self._settings.model!r}: {said}")
 
 
 def _is_outage(failure: Failure) -> bool:
     return failure.status in (_NO_ANSWER, 408, 409, 425, 429) or failure.status >= 500
+
+
+def _is_overlong(failure: Failure) -> bool:
+    return failure.status == 413 or (failure.status in (400, 422) and bool(_TOO_LONG.search(str(failure))))
 
 
 def _worth_repeating(error: BaseException) -> bool:

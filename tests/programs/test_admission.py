@@ -67,6 +67,16 @@ def test_a_refusal_names_the_cause(admit, arguments, message):
         admit(**arguments)
 
 
+def test_random_edits_are_no_default_where_speed_is_the_score(admit):
+    timed = {"pipeline": {"benchmark": {"workload": ["true"]}}}
+    assert admit(**timed).operators == ["constants"]
+    assert admit(settings=LLM, **timed).operators == ["llm", "constants"]
+    assert admit(score_key="combined_score", **timed).operators == ["structural", "constants"]
+    assert admit({"program.py": "a = b\n"}, operators="structural", **timed).operators == ["structural"]
+    with pytest.raises(TaskError, match=r"set llm\.base_url.*structural"):
+        admit({"program.py": "a = b\n"}, **timed)
+
+
 def test_a_mention_of_the_markers_is_no_marker(admit):
     text = '"""Edit between # EVOLVE-BLOCK-START and # EVOLVE-BLOCK-END."""\n# See EVOLVE-BLOCK-END\n' + PROGRAM
     assert admit({"program.py": text + 'MARK = "# EVOLVE-BLOCK-START"\n'}).evolve == ["program.py"]

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from evolutiond.programs.prompts import SPEED_HINTS
 from tests.programs.tasks import PROGRAM, evaluator, rewrite
 from tests.scripted_endpoint import ScriptedEndpoint, completion, error
 from tests.support.daemon import Daemon, eventually
@@ -61,6 +62,23 @@ def test_a_refused_edit_earns_one_repair_turn_and_all_can_be_read_back(daemon, e
     assert refused.reason in repair.notes["prompt"][-1]["content"]
     assert good.notes["form"] != "repair"
     assert (report.evaluations, report.best_score, report.champion_id) == (1, 0, good.id)
+
+
+def test_a_prompt_that_the_endpoint_declines_costs_one_candidate_and_earns_no_repair(daemon, endpoint, run):
+    declined = error(400, "no", code="content_filter"), error(400, "The maximum context length is 8")
+    endpoint.script(*declined, rewrite("x + 5"))
+    report = run(daemon, operators="llm", budget={"llm_calls": 3})
+    genomes = details(daemon, report)
+    assert [genome.reason.split(":")[0] for genome in genomes[:2]] == ["filtered", "too large"]
+    assert "repair" not in [genome.notes["form"] for genome in genomes]
+    assert (report.state, report.best_score) == ("succeeded", 0)
+
+
+def test_a_task_scored_by_speed_is_asked_for_speed_and_not_for_other_results(daemon, endpoint, run):
+    endpoint.script("No.")
+    keys = {"pipeline": {"benchmark": {"workload": ["true"]}}, "population": {"mutation_rate": 0}}
+    run(daemon, operators="llm", budget={"llm_calls": 1}, **keys)
+    assert any(hint in endpoint.requests[0].prompt for hint in SPEED_HINTS)
 
 
 def test_a_crash_earns_a_repair_of_the_program_that_crashed(daemon, endpoint, run):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -113,6 +114,30 @@ def test_the_tasks_package_comes_before_an_installed_one_of_its_name(evaluate, r
     assert evaluate(files, evolve=module, pipeline={"benchmark": BENCHMARK}).score == 1
 
 
+def test_the_tasks_package_replaces_a_copy_that_was_preloaded(evaluate):
+    files = {
+        "lib/landlockpy/__init__.py": "N = 1\n",  # The fork parent has imported it, as pandas would dateutil.
+        "evaluator.py": "from landlockpy import N\ndef evaluate(path):\n    return N\n",
+    }
+    assert evaluate(files, "N = 2\n", evolve="lib/landlockpy/__init__.py").score == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "on_core"),
+    [("pass", True), ("os.fork() or os._exit(0); os.wait()", False), ("os.fork() or signal.pause()", False)],
+)
+def test_time_off_the_core_is_left_out_only_for_a_process_with_no_children(evaluate, before, on_core):
+    evaluator = f"""
+import os, signal
+from types import SimpleNamespace
+from evolutiond.programs.timed_calls import own_time
+def evaluate(path):
+    {before}
+    return own_time(5e9, *(SimpleNamespace(ru_nvcsw=0, ru_nivcsw=n, ru_utime=n, ru_stime=0) for n in (0, 1)))
+"""
+    assert evaluate({"evaluator.py": evaluator}).score == (1e9 if on_core else 5e9)
+
+
 def test_with_no_evaluator_the_workload_must_give_what_the_start_gives(evaluate):
     def outcome(start, candidate):
         files = WORKLOAD | {"program.py": f"import os\ndef guess(x):\n    {start}\n"}
@@ -130,6 +155,13 @@ class Point:
         self.x = x
 
 
+class Node:
+    __slots__ = ("a_parent", "x")
+
+    def __init__(self, x):
+        self.a_parent, self.x = [self], x
+
+
 @pytest.mark.parametrize(
     ("own", "reference", "found"),
     [
@@ -142,12 +174,22 @@ class Point:
         ("x" * 999 + "a", "x" * 999 + "b", "result is 'xxx"),
         (7**9000 + 1, 7**9000, "result is '0x"),
         (None, [], "result is None"),
+        (Node(1), Node(1), None),
+        (Node(1), Node(2), "result['x'] is 1"),
+        (deque([complex(0.1 + 0.2)]), deque([complex(0.3)]), None),
+        ({Point(1): 2}, {Point(1): 2}, None),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_results_differ_in_substance_and_not_in_order_address_or_last_digits(own, reference, found):
     told = difference(*(json.loads(json.dumps(leaves(each))) for each in (own, reference)))
     assert (told and told[: len(found or "")]) == found
+
+
+def test_a_data_frame_is_compared_beyond_what_it_prints():
+    pandas = pytest.importorskip("pandas")
+    own, reference = (leaves(pandas.DataFrame({"a": [0] * 50 + [x] + [0] * 50})) for x in (1, 2))
+    assert difference(own, reference).startswith("result['a'][50] is 1")
 
 
 def test_a_benchmark_command_is_built_first_and_never_given_one_seed_twice(evaluate):

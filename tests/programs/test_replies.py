@@ -48,6 +48,8 @@ GOOD = {
     "diff without headers": fence(" def toll(km):\n-    rate = 4\n+    rate = 7\n", "diff"),
     "diff called Python": fence(DIFF),
     "diff amid prose": f"Raise it.\n\n{DIFF}\nThat is all.",
+    "diff after bullets": f"Changes:\n- a higher rate\n\n{DIFF}",
+    "old code, then a diff": fence(BLOCK) + fence(DIFF, "diff"),
     "draft as a diff, then the code": fence(DIFF.replace("7", "0"), "diff") + fence(NEW_BLOCK),
     "file with fixed code left out": fence(HEAD + NEW_BLOCK + "# EVOLVE-BLOCK-END\n"),
     "excerpt": fence(CHILD.replace("LIMIT = 9", "# ... (3 lines not shown)")),
@@ -126,6 +128,7 @@ BAD = {
     "long chain": (edit("    rate = 4", "    rate = " + "1+" * 100_000 + "1"), "syntax"),
     "huge reply": ("x" * 1_000_001, "too large"),
     "huge child": (edit("    rate = 4", "    rate = 7\n" * 50_000), "too large"),
+    "child of few characters and many bytes": (edit("    rate = 4", f"    rate = '{'語' * 170_000}'"), "too large"),
     "flood of edits": (EDIT * 5000, "too large"),
     "flood of tags": ("<think>" * 100_000, "empty"),
     "flood of tildes": ("~" * 500_000 + "`", "no edit"),
@@ -229,6 +232,54 @@ def test_several_files():
     assert all("return 2" in text for text in both.files.values())
     with pytest.raises(Refusal, match="ambiguous"):
         read_reply(parent, change, "stop")
+
+
+def test_a_diff_is_not_lost_beside_another_fence():
+    parent = Program.from_files({"a.py": "def a():\n    return 1\n", "b.py": "def b():\n    return 4\n"})
+    changed = {"a.py": "def a():\n    return 2\n", "b.py": "def b():\n    return 5\n"}
+    reply = fence("--- a/a.py\n+++ b/a.py\n@@ -2 +2 @@\n-    return 1\n+    return 2\n", "diff") + fence(
+        changed["b.py"]
+    )
+    assert read_reply(parent, reply, "stop").files == changed
+    reply = fence("@@ -1 +1 @@\n-N=1\n+N=2\n", "diff") + "It prints\n" + fence("2\n", "")
+    assert child_of(reply, "N=1\necho $N\n", "main.sh") == "N=2\necho $N\n"
+
+
+def test_a_method_without_its_class_is_refused_unless_it_is_the_block():
+    reply = fence("def size(self):\n    return 2\n")
+    method = "    def size(self):\n        return 1\n"
+    assert cause_of(reply, f"class Box:\n{method}") == "ambiguous"
+    marked = f"class Box:\n    # EVOLVE-BLOCK-START\n{method}    # EVOLVE-BLOCK-END\n"
+    marked += "def size(box):\n    return box.size()\n"
+    assert child_of(reply, marked) == marked.replace("1", "2")
+
+
+def test_an_inner_function_may_be_moved_out_but_not_given_alone():
+    inner, outer = "def key(x):\n    return -x\n", "def best(xs):\n    return max(xs, key=key)\n"
+    parent = outer.replace(":\n", ":\n    def key(x):\n        return x\n")
+    assert (cause_of(fence(inner), parent), child_of(fence(inner + outer), parent)) == ("ambiguous", inner + outer)
+
+
+HALF = "def half(x):\n    return x / 2\n"
+TABLE = "T = {}\nfor i in range(3):\n    T[i] = i\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "given", "formula", "value"),
+    [
+        ("A, B = 1, 2\n", "", "A = 3\n", "A + B", 5),
+        ("A = 1; B = 2\n", "", "A = 3\n", "A + B", 5),
+        (HALF, "f = lambda x, inner=f: -inner(x)\n", "", "half(x)", -1),
+        (f"A = 1\n{HALF}", "", "from math import factorial as half\n", "half(x) + A", 3),
+        (TABLE, "", "'A docstring.'\n", "T[x]", 2),
+        (TABLE, "", "assert True\n", "T[x]", 2),
+    ],
+    ids=["tuple", "semicolon", "wrapper", "import", "docstring", "whole program"],
+)
+def test_a_partial_reply_means_what_it_says(before, after, given, formula, value):
+    reply = fence(f"{given}def f(x):\n    return {formula}\n")
+    exec(child_of(reply, f"{before}def f(x):\n    return 0\n{after}"), names := {})
+    assert names["f"](2) == value
 
 
 MODULE = """'Tolls.'

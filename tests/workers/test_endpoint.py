@@ -141,7 +141,6 @@ def test_a_passing_fault_is_retried_and_counted(server, connect, counted, fault)
         (Answer({"detail": "no such model"}, 404), TaskError, "no such model", 1, None),
         (Answer(b"", 307, {"Location": "/elsewhere"}), TaskError, "redirected to /elsewhere", 1, None),
         (error(400, "no messages", code="invalid_prompt"), TaskError, "no messages", 1, None),
-        (error(400, "The maximum context length is 8"), TaskError, "context_size is 32768: lower it", 1, None),
         (Answer({"error": {"message": "Failed", "metadata": {"raw": "why"}}}, 400), TaskError, "Failed: why", 1, None),
         (error(429, "later", headers={"retry-after-ms": "64000"}), Unavailable, "later", 1, 64),
         (error(401, "bad key"), Unavailable, "bad key", 1, None),
@@ -157,6 +156,15 @@ def test_lasting_faults(server, connect, answer, kind, words, attempts, retry_se
         connect()()
     assert words in str(raised.value)
     assert (len(server.requests), getattr(raised.value, "retry_seconds", None)) == (attempts, retry_seconds)
+
+
+@pytest.mark.parametrize("overlong", [error(400, "The maximum context length is 8"), Answer(b"<html>", 413)])
+def test_an_overlong_prompt_is_an_error_only_if_it_keeps_happening(server, connect, overlong):
+    server.script(*[overlong] * 11, "ok", overlong)
+    chat = connect(concurrency=1)
+    assert [chat().finish_reason for _ in range(23)] == ["prompt_too_long"] * 11 + ["stop"] + ["prompt_too_long"] * 11
+    with pytest.raises(TaskError, match="context_size is 32768: lower it"):
+        chat()
 
 
 def test_streaming_is_refused_before_it_is_paid_for(server, connect):

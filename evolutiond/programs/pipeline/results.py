@@ -6,21 +6,22 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from evolutiond.programs.timed_calls import comparable
+from evolutiond.programs.timed_calls import opened
 
 Leaf = tuple[str, Any]
 """Where in the result, and what is there."""
 
 _MOST_LEAVES = 20_000
 _LONGEST_TEXT = 200
+_DEEPEST = 100
 _WIDEST_INTEGER_BITS = 256
 
 
 def leaves(result: Any) -> list[Leaf]:
     """The start of a result, of bounded size."""
     try:
-        return list(islice(_walk("result", comparable(result)), _MOST_LEAVES))
-    except Exception:  # It holds itself, or has no `repr`.
+        return list(islice(_walk("result", result, ()), _MOST_LEAVES))
+    except Exception:  # Its `repr` fails, or a member of a set holds itself.
         return [("result", "<not comparable>")]
 
 
@@ -32,17 +33,22 @@ def difference(own: Sequence[Leaf], reference: Sequence[Leaf]) -> str | None:
     return None
 
 
-def _walk(where: str, value: Any) -> Iterator[Leaf]:
+def _walk(where: str, whole: Any, holders: tuple[int, ...]) -> Iterator[Leaf]:
+    where = where[-_LONGEST_TEXT:]
+    if id(whole) in holders or len(holders) > _DEEPEST:  # As a tree's nodes hold their parents.
+        yield where, "<...>"
+        return
+    value, holders = opened(whole), (*holders, id(whole))
     if isinstance(value, dict):
-        yield from _walk(f"sorted({where})", keys := sorted(value))
+        yield from _walk(f"sorted({where})", keys := sorted(value), holders)
         for key in keys:
-            yield from _walk(f"{where}[{key[:_LONGEST_TEXT]!r}]", value[key])
+            yield from _walk(f"{where}[{key!r}]", value[key], holders)
     elif isinstance(value, list):
         yield where, f"<{len(value)} items>"
         for index, item in enumerate(value):
-            yield from _walk(f"{where}[{index}]", item)
+            yield from _walk(f"{where}[{index}]", item, holders)
     elif isinstance(value, int) and value.bit_length() > _WIDEST_INTEGER_BITS:
-        yield from _walk(where, hex(value))  # Decimal output has a digit limit.
+        yield from _walk(where, hex(value), holders)  # Decimal output has a digit limit.
     elif isinstance(value, str) and len(value) > _LONGEST_TEXT:
         yield where, f"{value[:_LONGEST_TEXT]}... (checksum {zlib.crc32(value.encode(errors='surrogatepass')):x})"
     else:

@@ -13,7 +13,7 @@ from evolutiond.core.suggest import task_path
 from evolutiond.programs.admission import starting_program
 from evolutiond.programs.evaluation import hidden_files
 from evolutiond.programs.shadow.admission import resolve_live
-from evolutiond.programs.source import MAX_FILE_CHARACTERS
+from evolutiond.programs.source import MAX_FILE_BYTES
 from evolutiond.programs.spec import CodeSpec
 
 
@@ -54,7 +54,7 @@ def _text(task: Task[CodeSpec], path: str) -> str | None:
     """None for a file that is better kept as a blob."""
     file = task.blobs.path(task.files[path])
     with suppress(UnicodeDecodeError):
-        if file.stat().st_size <= MAX_FILE_CHARACTERS and b"\0" not in (data := file.read_bytes()):
+        if file.stat().st_size <= MAX_FILE_BYTES and b"\0" not in (data := file.read_bytes()):
             return data.decode()
     return None
 
