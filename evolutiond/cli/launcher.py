@@ -5,12 +5,12 @@ import gc
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from evolutiond.cli.guests import guest_lock
 from evolutiond.cli.output import note
-from evolutiond.client import Client
+from evolutiond.client import Client, Unreachable
 from evolutiond.config import load_settings
 from evolutiond.core.errors import TaskError
 from evolutiond.core.settings import Settings
@@ -122,6 +122,22 @@ def local_client(config: Path | None, folder: DataFolder, *, confined: bool = Tr
         finally:
             if hosting:
                 _see_guests_out(guests, wait=not interrupted)
+
+
+def require_store(config: Path | None, folder: DataFolder) -> None:
+    """A command that only reads must neither make a store nor migrate one, as its daemon would."""
+    from evolutiond.store.errors import StoreError
+    from evolutiond.store.store import configured_database
+
+    try:
+        with closing(configured_database(folder.path, load_settings(config).telemetry)) as database:
+            current = database.is_current()
+    except StoreError as error:
+        raise TaskError(str(error)) from None
+    if not current:
+        cause = "has nothing stored" if current is None else "is from an earlier release"
+        remedy = "start one with `evolutiond serve`" + ("" if current is None else ", which migrates it")
+        raise Unreachable(f"no daemon is running on {folder.path}, and {database.name} {cause}; {remedy}")
 
 
 def _join_or_start(config: Path | None, folder: DataFolder, stack: ExitStack, confined: bool) -> tuple[Address, bool]:

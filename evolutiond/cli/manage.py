@@ -89,11 +89,12 @@ def reading(config: Path | None, data_dir: Path | None) -> "AbstractContextManag
     if (environment_url() and not data_dir) or not data.path.is_dir() or address_once_started(data):
         return connect(data_dir)
 
-    from evolutiond.cli.launcher import choose_config, local_client
+    from evolutiond.cli.launcher import choose_config, local_client, require_store
     from evolutiond.cli.output import note
 
+    require_store(config := choose_config(config), data)
     note(f"No daemon is running on {data.path}; reading what it has stored")
-    return local_client(choose_config(config), data)
+    return local_client(config, data)
 
 
 @contextmanager
@@ -111,7 +112,9 @@ def looking_at(name: str, config: Path | None, data_dir: Path | None) -> "Iterat
 
 
 def find_experiment(client: "Client", name: str, which: Literal["newest", "unfinished", "only"] = "newest") -> str:
-    """`which` settles a name that several have, as a module's runs do. Only one of them may be unfinished."""
+    """A name that several have, as a module's runs do, can stand only for the newest. With `unfinished`, that one alone
+    must be unfinished: if it has just ended, `cancel` is not to fall on an older one that was paused.
+    """
     from evolutiond.cli.output import listed, note
     from evolutiond.client import ApiError
     from evolutiond.protocol import FINISHED
@@ -126,12 +129,11 @@ def find_experiment(client: "Client", name: str, which: Literal["newest", "unfin
     if len(namesakes) == 1:
         return namesakes[0]
     unfinished = [each for each in namesakes if known[each][1] not in FINISHED]
-    meant = {"newest": namesakes[-1:], "unfinished": unfinished, "only": namesakes}[which]
-    if len(meant) != 1:
+    if which == "only" or (which == "unfinished" and unfinished != namesakes[-1:]):
         latest = listed([f"{each} ({known[each][1]})" for each in reversed(namesakes)])
         raise TaskError(f"{name!r} could be any of these, newest first; give its id: {latest}")
-    note(f"Taking {meant[0]}, the {which} of {len(namesakes)} experiments named {name!r}")
-    return meant[0]
+    note(f"Taking {namesakes[-1]}, the newest of {len(namesakes)} experiments named {name!r}")
+    return namesakes[-1]
 
 
 def _print_state(experiment: "Experiment", as_json: bool) -> None:

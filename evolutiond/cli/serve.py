@@ -25,7 +25,28 @@ def serve(
     """Run the daemon, and go on with the experiments that were running."""
     # Before the slow imports, so that a command typed right after `serve &` finds the lock, and waits.
     with guest_lock(folder := DataFolder(data_dir)):
-        _serve(config, folder, host, port, link, as_json)
+        from evolutiond.cli.launcher import DaemonExists
+
+        with suppress(DaemonExists):
+            return _serve(config, folder, host, port, link, as_json)
+    _wait_for_commands(folder)  # Without the lock, for which a command's daemon waits before it ends.
+    with guest_lock(folder):
+        return _serve(config, folder, host, port, link, as_json)
+
+
+def _wait_for_commands(folder: DataFolder) -> None:
+    """One such as `ls` may have a daemon of its own on the folder for a moment."""
+    from evolutiond.cli.output import note
+    from evolutiond.client.discovery import START_SECONDS, daemon_expected
+
+    def is_borrowed() -> bool:
+        return daemon_expected(folder) and ((address := folder.address()) is None or address.embedded)
+
+    if is_borrowed():
+        note(f"Waiting for another command to let go of {folder.path}")
+    deadline = time.monotonic() + START_SECONDS
+    while is_borrowed() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _serve(config: Path | None, folder: DataFolder, host: str, port: int, link: bool, as_json: bool) -> None:

@@ -34,12 +34,12 @@ def discover(folder: DataFolder, url: str | None, patience: float = START_SECOND
 
 def address_once_started(folder: DataFolder, patience: float = START_SECONDS) -> Address | None:
     deadline = time.monotonic() + patience
-    while folder.address() is None and _daemon_expected(folder) and time.monotonic() < deadline:
+    while folder.address() is None and daemon_expected(folder) and time.monotonic() < deadline:
         time.sleep(0.05)
     return folder.address()
 
 
-def _daemon_expected(folder: DataFolder) -> bool:
+def daemon_expected(folder: DataFolder) -> bool:
     """`serve`, `run` and `demo` hold this lock from before their daemon listens."""
     with suppress(FileNotFoundError), folder.guest_lock.open() as lock:
         try:

@@ -53,10 +53,13 @@ class Database(ABC):
 
     def describe(self) -> str:
         """In place of `open`: it takes no lock and changes nothing."""
-        with self._refusing(), self._engine.connect() as connection:
-            current = schema.revision(connection)
+        current = self._revision()
         behind = "" if current == schema.revisions()[0] else ", to be migrated at the next start"
         return f"{self.name}, schema {current}{behind}" if current else f"{self.name}, empty"
+
+    def is_current(self) -> bool | None:
+        """Whether `open` would migrate nothing. None if nothing is stored yet."""
+        return None if (current := self._revision()) is None else current == schema.revisions()[0]
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -134,6 +137,10 @@ class Database(ABC):
     @abstractmethod
     def _is_outage(self, error: BaseException) -> bool:
         """Whether this error of the driver's may pass without anything being changed in evolutiond."""
+
+    def _revision(self) -> str | None:
+        with self._refusing(), self._engine.connect() as connection:
+            return schema.revision(connection)
 
     def _note_write(self, only: Collection[Part] | None) -> None:
         """Before it begins, as a reader may see its rows before it has ended."""

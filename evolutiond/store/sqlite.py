@@ -35,9 +35,6 @@ class Sqlite(Database):
         sa.event.listen(self._engine, "connect", _configure)
         sa.event.listen(self._engine, "begin", _begin)
 
-    def describe(self) -> str:
-        return super().describe() if self._path.exists() else f"{self.name}, not made yet"
-
     def tend(self) -> None:
         """Gives some of the space of deleted rows back to the disk, or deleting could not end a pause at the floor."""
         with self.read() as connection:
@@ -68,6 +65,9 @@ class Sqlite(Database):
             self._keep_copy(self._path.with_name(f"{self._path.name}.schema-{current}"))
         with self._engine.begin() as connection:
             schema.migrate(connection)
+
+    def _revision(self) -> str | None:
+        return super()._revision() if self._path.exists() else None  # Connecting would make the file.
 
     def _keep_copy(self, path: Path) -> None:
         partial = path.with_name(f"{path.name}.partial")

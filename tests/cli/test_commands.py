@@ -1,5 +1,6 @@
 """The commands, as processes, on the toy kind."""
 
+import fcntl
 import json
 import os
 import signal
@@ -9,10 +10,13 @@ from contextlib import chdir
 import pytest
 
 from evolutiond.cli import doctor
+from evolutiond.cli.guests import guest_lock
+from evolutiond.cli.manage import reading
 from evolutiond.cli.progress import follow
 from evolutiond.client import Client, Unreachable
 from evolutiond.client.discovery import discover
 from evolutiond.core.errors import TaskError
+from evolutiond.data_folder import LOCK_NAME
 from tests.support.commands import invoke
 from tests.support.daemon import PATIENCE_SECONDS, end_process, eventually
 from tests.support.toys import Toy
@@ -70,16 +74,38 @@ def test_once_run_has_ended_its_results_are_read_by_name_without_a_daemon(make_t
     assert (json.loads(done.stdout)[0]["id"], "No daemon is running" in done.stderr) == (0, True)
 
 
-def test_of_namesakes_export_takes_the_newest_cancel_the_unfinished_and_rm_none(toy_daemon, tmp_path):
+def test_reading_makes_no_store(tmp_path):
+    (config := tmp_path / "config.toml").touch()
+    with pytest.raises(Unreachable, match="has nothing stored"):
+        reading(config, tmp_path)
+    assert list(tmp_path.iterdir()) == [config]
+
+
+def test_serve_waits_for_a_command_that_has_the_folder(make_toy_daemon):
+    daemon = make_toy_daemon()
+    with guest_lock(daemon.data), (daemon.data.path / LOCK_NAME).open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        serve = daemon.spawn("serve", "--port", 0, log=daemon.log)
+        eventually(lambda: "Waiting for" in daemon.log.read_text() or serve.poll() is not None)
+    eventually(lambda: daemon.data.address() or serve.poll() is not None)
+    assert serve.poll() is None, daemon.log.read_text()
+
+
+def test_of_namesakes_export_takes_the_newest_cancel_that_or_none_and_rm_none(toy_daemon, tmp_path):
     held = toy_daemon.submit(toy_task(tmp_path / "held-back", held=True), {"name": "twice-over"})
     toy_daemon.client.pause(held)
     (tmp_path / "held-back" / ".controls" / "hold").unlink()
     newer = toy_daemon.run(toy_task(tmp_path / "twice-over"))
     with pytest.raises(TaskError, match="give its id"):
-        invoke(toy_daemon, "rm", "twice-over")
-    assert invoke(toy_daemon, "cancel", "twice-over") == f"{held} cancelled\n"
+        invoke(toy_daemon, "cancel", "twice-over")
     with chdir(tmp_path):
         assert invoke(toy_daemon, "export", "twice-over", "--json") == [f"{newer.id}/n.txt"]
+    toy_daemon.client.cancel(held)
+    newest = toy_daemon.submit(toy_task(tmp_path / "held-too", held=True), {"name": "twice-over"})
+    with pytest.raises(TaskError, match="give its id"):
+        invoke(toy_daemon, "rm", "twice-over")
+    assert invoke(toy_daemon, "cancel", "twice-over") == f"{newest} cancelled\n"
+    (tmp_path / "held-too" / ".controls" / "hold").unlink()
 
 
 def test_without_a_daemon_a_command_says_how_to_start_one(make_toy_daemon):

@@ -73,7 +73,7 @@ def test_an_interrupted_migration_leaves_no_table(open_store, behind_its_back, m
 
 def test_a_database_can_be_described_before_it_is_opened_and_while_it_is(open_store, tmp_path, database_url):
     database = configured_database(tmp_path, TelemetrySettings(database_url=database_url))
-    assert database.describe().endswith(("empty", "not made yet"))
+    assert database.describe().endswith("empty")
     assert list(tmp_path.iterdir()) == []
     with open_store():
         assert database.describe().endswith(f"schema {schema.revisions()[0]}")
