@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import sqlalchemy as sa
 
@@ -70,14 +70,16 @@ def restore(store: Store, rows: Database, *, replace: bool) -> None:
 
 
 def _extract(store: Store, archive: zipfile.ZipFile, rows_path: Path) -> None:
-    if _ROWS not in archive.namelist():
+    # In any folder, since a zip that was unpacked and packed again often gains one.
+    members = {PurePosixPath(each.filename).name: each for each in archive.infolist() if not each.is_dir()}
+    if _ROWS not in members:
         raise StoreError(f"it has no {_ROWS}")
     # The rows are on the disk three times: unpacked, in the database's log, and in the database.
-    store.space.require(sum(each.file_size for each in archive.infolist()) + 2 * archive.getinfo(_ROWS).file_size)
-    with archive.open(_ROWS) as member, rows_path.open("xb") as file:
+    store.space.require(sum(each.file_size for each in members.values()) + 2 * members[_ROWS].file_size)
+    with archive.open(members[_ROWS]) as member, rows_path.open("xb") as file:
         shutil.copyfileobj(member, file)
-    names = list(filter(BLOB_NAME.fullmatch, archive.namelist()))
-    for name, blob in zip(names, store.blobs.put_all(map(archive.read, names)), strict=True):
+    names = list(filter(BLOB_NAME.fullmatch, members))
+    for name, blob in zip(names, store.blobs.put_all(archive.read(members[name]) for name in names), strict=True):
         if blob != name:
             raise StoreError(f"its file {name} is damaged")
 

@@ -10,16 +10,18 @@ from evolutiond.protocol import MIB
 
 
 def zipped(members: Mapping[str, str | Path]) -> Iterator[bytes]:
-    """Text is compressed. Files are not, since they hold weights or rows that already are."""
+    """Text is compressed. Files hold weights, or rows that already are, so they are deflated at level 0.
+
+    Were they stored, a reader that streams (Java's, `funzip`) could not find their ends.
+    """
     outlet = _Outlet()
-    with zipfile.ZipFile(outlet, "w") as archive:
+    with zipfile.ZipFile(outlet, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
         for name, content in members.items():
             if isinstance(content, str):
-                archive.writestr(name, content, zipfile.ZIP_DEFLATED)
+                archive.writestr(name, content, compresslevel=6)
                 continue
-            info = zipfile.ZipInfo.from_file(content, name)
-            info.external_attr = 0  # A blob's mode is the store's own note, and may forbid writing.
-            with content.open("rb") as file, archive.open(info, "w") as member:
+            large = content.stat().st_size > 1024 * MIB
+            with content.open("rb") as file, archive.open(name, "w", force_zip64=large) as member:
                 while chunk := file.read(MIB):
                     member.write(chunk)
                     yield outlet.take()

@@ -29,3 +29,5 @@ def test_large_files_are_sent_in_little_memory_even_if_they_are_collected_meanwh
         assert not list(store.transfers.iterdir())
     with zipfile.ZipFile(tmp_path / "sent.zip") as archive:
         assert [archive.read(name) for name in ("a", "b", "c/d")] == ["é".encode(), weights, weights]
+        # A reader that streams cannot find the end of a stored member whose size comes after it.
+        assert {each.compress_type for each in archive.infolist()} == {zipfile.ZIP_DEFLATED}

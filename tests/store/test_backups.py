@@ -121,3 +121,11 @@ def test_a_damaged_backup_is_refused_and_changes_nothing(filled, tmp_path_factor
     filled.collector.sweep()
     with pytest.raises(TaskError, match=f"lacks 1 of its files, such as {blob}"):
         restore(filled, zip_of({name: each for name, each in members.items() if name != blob}))
+
+
+def test_a_backup_that_was_unpacked_and_packed_again_in_a_folder_is_restored(filled):
+    before, members = contents(filled), members_of(save(filled))
+    restore(
+        filled, zip_of({"__MACOSX/b/._evolutiond.db": b"", **{f"b/{name}": data for name, data in members.items()}})
+    )
+    assert contents(filled) == before
