@@ -46,6 +46,7 @@ def test_a_path_that_no_task_can_have_says_why(path, advice):
         ({"evaluations": 5}, r"it belongs under \[budget\]"),
         ({"budget": {"seed": 5}}, r"'seed' in \[budget\]; move it out"),
         ({"budget": {"patience": True}}, "must be a number"),
+        ({"budget": {"evaluations": 1.000}}, "write a thousand as 1000"),
     ],
 )
 def test_a_slip_in_a_document_is_named(keys, advice):

@@ -34,11 +34,16 @@ def csv_rows(text: str, columns: Mapping[str, str] | None) -> Iterator[tuple[str
         if count > 1:
             raise ValueError(f"two columns have the same name, {commonest[:40]!r}")
         read = [name for name in header if column_key(name) in texts]
+        has_answers = column_key((columns or {}).get("completion", "completion")) in map(column_key, header)
+        first_named = next(index for index, name in enumerate(header) if name)  # Before it, pandas puts its index.
+        unnamed = [index for index, name in enumerate(header) if not name and index > first_named]
         line = start + reader.line_num + 1
         for cells in reader:
             if len(header) == 1 and any(cells[1:]) and not lines[line - 1].lstrip().startswith('"'):
                 cells = [lines[line - 1]]  # A spreadsheet that separates with `;` puts no quotes around a comma.
             if row := _row([cell.strip() for cell in cells], header, separator):
+                if not has_answers or len(cells) > len(header):  # Otherwise they are notes in the margin.
+                    _check_empty(cells, unnamed, separator)
                 for name in read:
                     _check_text(name, row[name])
                 yield f"line {line}", row
@@ -61,6 +66,15 @@ def _row(cells: list[str], header: list[str], separator: str) -> dict[str, str] 
     if all(map(_RULE.fullmatch, filter(None, cells))) or [cells[0].lstrip("\ufeff"), *cells[1:]] == header:
         return None
     return {name: cell for name, cell in zip(header, cells + [""] * len(header), strict=False) if name}
+
+
+def _check_empty(cells: list[str], unnamed: list[int], separator: str) -> None:
+    for index in unnamed:
+        if index < len(cells) and (cell := cells[index].strip()):
+            raise ValueError(
+                f"{cell[:40]!r} is in column {index + 1}, which has no name; "
+                f"name it in the header, or quote text that holds {separator!r}"
+            )
 
 
 def _check_text(column: str, cell: str) -> None:

@@ -50,8 +50,9 @@ def parquet(rows=ROWS):
         ("a.txt", "| prompt | completion |\n|---|---|\n| Agent, number? | 007 |\n| Größe; 大小? | 1.50 |"),
         ("a.json", "".join(f"\ufeff{json.dumps(row)}\n" for row in ROWS)),
         ("a.jsonl", json.dumps(ROWS)),
+        ("a.csv", ',prompt,completion,\n0,"Agent, number?",007,a note\n1,Größe; 大小?,1.50,\n'),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_files_as_people_save_them_give_the_same_rows(read, name, content):
     assert read(name, content) == [tuple(row.values()) for row in ROWS]
@@ -128,8 +129,10 @@ def test_trls_forms(read):
         ("a.json", '{\n"rows": []}', "must be one list of rows"),
         ("a.parquet", "no", "not a readable Parquet file"),
         ("a.xlsx", "no", "must be .jsonl"),
+        ("a.csv", "prompt,\nHi,Hello\n", "line 2: 'Hello' is in column 2, which has no name"),
+        ("a.csv", "prompt,completion,\nWell, why?,So,\n", "line 2: 'So' is in column 3"),
     ],
-    ids=range(20),
+    ids=range(22),
 )
 def test_a_bad_row_is_named(read, name, content, message):
     with pytest.raises(TaskError, match=message):
