@@ -21,7 +21,6 @@ CYCLES, SCHEDULES = "/v1/sleep-cycles", "/v1/sleep-cycles/schedules"
 CALLS = 100_000
 _NEXT = re.compile(rb'"next":"(\d+)"}$')
 _HEALTH = {
-    "version": 1,
     "quality": [0.5] * 100,
     "samples": [{"function": "rule_0", "args": [n, 1]} for n in range(100)],
 }
@@ -130,18 +129,24 @@ def _control(verb: str, before: Step) -> Feature:
     return Feature(verb, route, lambda s: getattr(s.client, verb)(s.it), f"{verb} {{it}}", before)
 
 
-def _decision(verb: str, route: str, state: Any) -> Feature:
+def _decision(verb: str, route: str, state: Any, options: str = "") -> Feature:
     return Feature(
         verb,
         request(f"POST {MAIN}/versions/{{it}}/{route}"),
         lambda s: getattr(s.client.modules, verb)(MODULE, s.it),
-        f"module {verb} {MODULE} {{it}}",
+        f"module {verb} {MODULE} {{it}} {options}",
         lambda s: s.new_version(state),
     )
 
 
-def _on_the_module(name: str, route: str, call: str, command: str) -> Feature:
-    return Feature(name, request(route), lambda s: getattr(s.client.modules, call)(MODULE), f"{command} {MODULE}")
+def _on_the_module(name: str, route: str, call: str, command: str, before: Step | None = None) -> Feature:
+    return Feature(
+        name, request(route), lambda s: getattr(s.client.modules, call)(MODULE), f"{command} {MODULE}", before
+    )
+
+
+def _report_health(scene: Scene, version: int) -> None:
+    scene.client.modules.report_health(MODULE, HealthReport.model_validate(_HEALTH | {"version": version}))
 
 
 def _listing(name: str, path: str, command: str) -> Feature:
@@ -369,7 +374,7 @@ _MODULES = [
     ),
     _decision("promote", "promote", "passed"),
     _decision("reject", "reject", "passed"),
-    _decision("retry", "trial", "rejected"),
+    _decision("retry", "trial", "rejected", "--no-wait"),
     Feature(
         "rollback",
         request(f"POST {MAIN}/rollback"),
@@ -386,10 +391,17 @@ _MODULES = [
     Feature(f"{CALLS:,} calls through it", client=_call_through, before=_live, after=lambda s: s.it.live.close()),
     Feature(
         "health report",
-        request(f"POST {MAIN}/health", body=lambda _: _HEALTH),
-        lambda s: s.client.modules.report_health(MODULE, HealthReport.model_validate(_HEALTH)),
+        request(f"POST {MAIN}/health", body=lambda s: _HEALTH | {"version": s.it}),
+        lambda s: _report_health(s, s.it),
+        before=lambda s: s.client.modules.get(MODULE).version,
     ),
-    _on_the_module("forget inputs", f"DELETE {MAIN}/inputs", "forget_inputs", "module forget-inputs"),
+    _on_the_module(
+        "forget inputs",
+        f"DELETE {MAIN}/inputs",
+        "forget_inputs",
+        "module forget-inputs",
+        lambda s: _report_health(s, 1),
+    ),
 ]
 _CYCLES = [
     _listing("cycles", CYCLES, "cycle ls"),
