@@ -15,13 +15,16 @@ def zipped(members: Mapping[str, str | Path]) -> Iterator[bytes]:
     Were they stored, a reader that streams (Java's, `funzip`) could not find their ends.
     """
     outlet = _Outlet()
-    with zipfile.ZipFile(outlet, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
+    with zipfile.ZipFile(outlet, "w") as archive:
         for name, content in members.items():
             if isinstance(content, str):
-                archive.writestr(name, content, compresslevel=6)
+                archive.writestr(name, content, zipfile.ZIP_DEFLATED)
                 continue
-            large = content.stat().st_size > 1024 * MIB
-            with content.open("rb") as file, archive.open(name, "w", force_zip64=large) as member:
+            info = zipfile.ZipInfo.from_file(content, name)
+            info.external_attr = 0  # A blob's mode is the store's own note, and may forbid writing.
+            info.compress_type = zipfile.ZIP_DEFLATED
+            info._compresslevel = 0  # type: ignore[attr-defined]  # It has a public name only from Python 3.13.
+            with content.open("rb") as file, archive.open(info, "w") as member:
                 while chunk := file.read(MIB):
                     member.write(chunk)
                     yield outlet.take()

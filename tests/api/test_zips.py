@@ -3,6 +3,9 @@ import tracemalloc
 import zipfile
 from contextlib import closing
 
+import pytest
+from starlette.requests import ClientDisconnect
+
 from evolutiond.api.zips import zip_response
 from evolutiond.core.promotion import Package
 from evolutiond.protocol import MIB
@@ -31,3 +34,15 @@ def test_large_files_are_sent_in_little_memory_even_if_they_are_collected_meanwh
         assert [archive.read(name) for name in ("a", "b", "c/d")] == ["é".encode(), weights, weights]
         # A reader that streams cannot find the end of a stored member whose size comes after it.
         assert {each.compress_type for each in archive.infolist()} == {zipfile.ZIP_DEFLATED}
+
+
+def test_a_download_that_is_broken_off_leaves_no_link(tmp_path):
+    async def hung_up(_message):
+        raise OSError
+
+    with closing(Store(tmp_path)) as store:
+        store.transfers.mkdir()
+        response = zip_response(store, lambda: Package(files={}, blobs={"b": store.blobs.put(b"w")}), "it")
+        with pytest.raises(ClientDisconnect):
+            asyncio.run(response({"type": "http", "asgi": {"spec_version": "2.4"}}, None, hung_up))
+        assert not list(store.transfers.iterdir())
