@@ -14,6 +14,10 @@ from evolutiond.protocol import MIB, FieldError
 
 MAX_ERRORS = 50
 _LONGEST_ERROR = 2_000
+# TOML would take these limits for a thousandth of what much of the world means by them.
+_POINT_FOR_THOUSANDS = re.compile(
+    r"\b((?:evaluations|generations|llm_calls|llm_tokens|seconds) *= *([1-9]\d{0,2}\.\d00))\b(?![.\d])"
+)
 _TWO_READINGS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -56,6 +60,9 @@ def read_number(cell: str) -> float | None:
 
 def read_toml(path: Path) -> Json:
     text = read_text(path, str(path), 16 * MIB)
+    if found := _POINT_FOR_THOUSANDS.search(text):
+        line, thousands = text.count("\n", 0, found.start()) + 1, found[2].replace(".", "")
+        raise TaskError(f"{path}, line {line}: {found[1]} has two readings; write {thousands} or {float(found[2]):g}")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

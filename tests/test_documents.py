@@ -7,7 +7,7 @@ from evolutiond.anneal.ontology import read_ontology
 from evolutiond.core.errors import TaskError
 from evolutiond.core.spec import ExperimentSpec
 from evolutiond.core.suggest import task_path
-from evolutiond.documents import read_number, read_text
+from evolutiond.documents import read_number, read_text, read_toml
 
 
 def test_text_is_utf_8_with_any_line_ends_and_within_its_limit(tmp_path):
@@ -46,7 +46,6 @@ def test_a_path_that_no_task_can_have_says_why(path, advice):
         ({"evaluations": 5}, r"it belongs under \[budget\]"),
         ({"budget": {"seed": 5}}, r"'seed' in \[budget\]; move it out"),
         ({"budget": {"patience": True}}, "must be a number"),
-        ({"budget": {"evaluations": 1.000}}, "write a thousand as 1000"),
     ],
 )
 def test_a_slip_in_a_document_is_named(keys, advice):
@@ -58,3 +57,12 @@ def test_an_ontology_is_read_whatever_the_case_of_its_keys_and_the_form_of_its_a
     (tmp_path / "o").write_text('{"Entities": [{"ID": "c", "Aliases": ["Cafe\u0301"], "importance": 1}]}', "utf-8")
     ontology = read_ontology(tmp_path / "o", "o.json")
     assert ontology.signature("un café") == ontology.signature("un cafe\u0301") == {2: 1}
+
+
+def test_a_limit_with_a_point_for_thousands_is_refused_and_other_decimals_are_not(tmp_path):
+    path = tmp_path / "experiment.toml"
+    path.write_text("[budget]\nseconds = 3.600\n")
+    with pytest.raises(TaskError, match=r"line 2: seconds = 3\.600 has two readings; write 3600 or 3\.6$"):
+        read_toml(path)
+    path.write_text("evaluations = 100.0\nseconds = 1.125\ntarget = 1.000\ntimeout_seconds = 1.500\n")
+    assert read_toml(path) == {"evaluations": 100, "seconds": 1.125, "target": 1, "timeout_seconds": 1.5}

@@ -10,16 +10,14 @@ from evolutiond.core.records import Usage
 from evolutiond.core.suggest import did_you_mean
 
 
-def _not_misread(value: Any) -> Any:
-    """pydantic would read both `patience = true` and `evaluations = 1.000` as 1."""
+def _not_a_truth_value(value: Any) -> Any:
+    """pydantic would read `patience = true` as 1."""
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false")
-    if isinstance(value, float) and value < 1000:
-        raise ValueError("must be a whole number with no point; write a thousand as 1000")
     return value
 
 
-Count = Annotated[int, Field(gt=0, le=2**63 - 1), BeforeValidator(_not_misread)]
+Count = Annotated[int, Field(gt=0, le=2**63 - 1), BeforeValidator(_not_a_truth_value)]
 
 
 class Section(BaseModel):
