@@ -165,7 +165,7 @@ class LlmMutator:
             child = read_reply(context.program(genome.parents[0]), reply.content, reply.finish_reason)
         except Refusal as refusal:
             state.refusals_in_a_row += 1
-            state.repeats_in_a_row += checksum == last_checksum
+            state.repeats_in_a_row += checksum == last_checksum and reply.finish_reason.lower() not in DECLINED
             self.earn_repair(genome)
             return Outcome(status="invalid", reason=str(refusal))
         if duplicate := context.give_new_program(genome, child):

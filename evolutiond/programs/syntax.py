@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from operator import attrgetter
-from typing import Any
 
 from evolutiond.programs.source import Refusal
 
@@ -55,7 +54,7 @@ def canonical(tree: ast.AST) -> str:
     stack: list[object] = [tree]
     while stack:
         item = stack.pop()
-        name, read_fields = _reader(type(item))
+        name, read_fields = _reader(type(item))  # type: ignore[arg-type]
         if name:
             words.append(name)
             if read_fields:
@@ -69,7 +68,7 @@ def canonical(tree: ast.AST) -> str:
 
 
 @cache
-def _reader(kind: Any) -> tuple[str | None, Callable[[object], Iterable[object]] | None]:
+def _reader(kind: type) -> tuple[str | None, Callable[[object], Iterable[object]] | None]:
     """A node type's name, and what gives all its fields in one call. Neither for a value or a list."""
     if not issubclass(kind, ast.AST):
         return None, None

@@ -67,7 +67,7 @@ class _Walk:
         self.stack += reversed(items)
 
     def push_children(self, node: ast.AST, index: int, part: Part, scope: _Scope) -> None:
-        for name in _in_stacking_order(type(node)):
+        for name in _in_stacking_order(type(node)):  # type: ignore[arg-type]
             if not (value := getattr(node, name)):
                 continue
             if type(value) is not list:
@@ -230,7 +230,7 @@ class _Walk:
 
 
 @cache
-def _in_stacking_order(kind: Any) -> list[str]:
+def _in_stacking_order(kind: type[ast.AST]) -> list[str]:
     names = [name for name in kind._fields if name not in _UNREAD_FIELDS]
     return sorted(names, key=lambda name: _EARLY_FIELDS.get(name, len(_EARLY_FIELDS)))[::-1]
 
