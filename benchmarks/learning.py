@@ -1,6 +1,7 @@
 """How soon the defaults reach what a tuned fixed-step ES does: `python -m benchmarks.learning [--resume] [TASK]...`.
 
-All three tasks take about an hour on 2 cores. GRPO needs the `benchmarks` extra.
+The task `labels` measures how well they sort rows into labels. All take over an hour on 2 cores.
+GRPO needs the `benchmarks` extra.
 """
 
 import sys
@@ -18,6 +19,7 @@ TASKS = {
     "tool-call": ROOT / "benchmarks/tasks/tool-call",
     "brevity": ROOT / "benchmarks/tasks/brevity",
 }
+LABEL_TASKS, LABEL_GENERATIONS = ("expenses", "tickets"), 20
 SEEDS, SIGMAS = (0, 1, 2), (0.015, 0.03, 0.06)
 GENERATIONS, ROLLOUTS_A_GENERATION = 30, 16 * 8
 SHORT_RUN = 10
@@ -98,8 +100,18 @@ def measure(name: str, results: Results, client: Client) -> None:
             results.once(f"GRPO at rate {rate}", partial(grpo_score, TASKS[name], seconds, rate))
 
 
+def measure_labels(results: Results, client: Client) -> None:
+    for seed in SEEDS[:2]:
+        for name in LABEL_TASKS:
+            overrides = {"seed": seed, "budget.generations": LABEL_GENERATIONS}
+            results.once(
+                f"{name}, seed {seed}", partial(whole_run, client, ROOT / "benchmarks/tasks" / name, overrides)
+            )
+
+
 if __name__ == "__main__":
     with scratch_daemon() as (daemon, _):
-        for task_name in [argument for argument in sys.argv[1:] if argument != "--resume"] or TASKS:
+        for task_name in [argument for argument in sys.argv[1:] if argument != "--resume"] or [*TASKS, "labels"]:
             path = RESULTS / f"learning_{task_name.replace('-', '_')}.json"
-            measure(task_name, Results(path, resume="--resume" in sys.argv), daemon)
+            how = measure_labels if task_name == "labels" else partial(measure, task_name)
+            how(Results(path, resume="--resume" in sys.argv), daemon)

@@ -70,7 +70,7 @@ def observe(
     observations = {}
     for name, found in parts.items():
         inputs, gradients, sizes = zip(*found, strict=True)
-        x, gradient = (_directions(torch.cat(rows) / len(rows) ** 0.5, count) for rows in (inputs, gradients))
+        x, gradient = (main_directions(torch.cat(rows) / len(rows) ** 0.5, count) for rows in (inputs, gradients))
         observations[name] = Observation(x, gradient, sum(sizes) / len(sizes))
     return observations
 
@@ -78,6 +78,20 @@ def observe(
 def _observe_batch(
     model: PreTrainedModel, adapter: Adapters, modules: Collection[str], texts: Texts, count: int, source: TextSource
 ) -> Iterator[tuple[str, Observation]]:
+    resample = source == "own text"  # which would hold no surprise
+    for name, traced in trace(model, adapter, modules, texts, PROMPT_TAIL, resample=resample):
+        x, gradient, y = (rows.float() / len(rows) ** 0.5 for rows in traced)
+        inputs = main_directions(x, count)
+        # Summed over tokens, as a weight's gradient is, what references have in common stands out. In samples
+        # the sum would bury the few tokens that earned the reward.
+        felt = inputs @ x.T @ gradient if source == "references" else main_directions(gradient, count)
+        yield name, Observation(inputs, felt, float(y.norm()))
+
+
+def trace(
+    model: PreTrainedModel, adapter: Adapters, modules: Collection[str], texts: Texts, tail: int, *, resample: bool
+) -> Iterator[tuple[str, list[Tensor]]]:
+    """Each module's inputs, output gradients and outputs, a row a token, from the prompts' last `tail` tokens on."""
     seen: dict[str, tuple[Tensor, Tensor]] = {}
 
     def record(name: str, _: nn.Module, inputs: Sequence[Tensor], output: Tensor) -> None:
@@ -87,18 +101,11 @@ def _observe_batch(
         hooks.enter_context(apply(model, adapter))
         for name in modules:
             hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
-        total = log_likelihood(model, texts, resample=source == "own text")  # which would hold no surprise
+        total = log_likelihood(model, texts, resample=resample)
     gradients = torch.autograd.grad(total, [output for _, output in seen.values()], materialize_grads=True)
-    counted = _places(texts, PROMPT_TAIL).flatten().nonzero()[:, 0].to(model.device)
+    counted = _places(texts, tail).flatten().nonzero()[:, 0].to(model.device)
     for (name, (x, y)), gradient in zip(seen.items(), gradients, strict=True):
-        x, gradient, y = (
-            rows.flatten(0, -2)[counted].float() / len(counted) ** 0.5 for rows in (x, gradient, y.detach())
-        )
-        inputs = _directions(x, count)
-        # Summed over tokens, as a weight's gradient is, what references have in common stands out. In samples
-        # the sum would bury the few tokens that earned the reward.
-        felt = inputs @ x.T @ gradient if source == "references" else _directions(gradient, count)
-        yield name, Observation(inputs, felt, float(y.norm()))
+        yield name, [rows.flatten(0, -2)[counted] for rows in (x, gradient, y.detach())]
 
 
 def _places(texts: Texts, prompt_tokens: int) -> Tensor:
@@ -109,7 +116,7 @@ def _places(texts: Texts, prompt_tokens: int) -> Tensor:
     return places
 
 
-def _directions(rows: Tensor, count: int) -> Tensor:
+def main_directions(rows: Tensor, count: int) -> Tensor:
     """Rows are zero where the data has no more directions."""
     _, spread, axes = torch.svd_lowrank(rows, q=min(count + 4, *rows.shape), niter=1)
     return nn.functional.pad((axes * spread).T, (0, 0, 0, count - len(spread)))

@@ -1,7 +1,10 @@
 """The training texts on which the step size, the guards and the search space are calibrated."""
 
 import random
+from collections import defaultdict
 from dataclasses import replace
+from itertools import chain, zip_longest
+from statistics import fmean
 
 import numpy as np
 
@@ -18,6 +21,9 @@ COMPLETION_TOKENS = 64
 SAMPLES_A_PROMPT = 4
 SAMPLING_TEMPERATURE = 0.8
 LEAST_EXEMPLARS = 4
+# References are labels when they are few and short, and have this many rows each. The last two are means.
+MOST_LABELS, LABEL_TOKENS, ROWS_A_LABEL = 32, 16, 4
+LABELLED_TEXTS, LABELLED_PROMPT_TOKENS = 64, 16_384
 
 
 def typical_texts(session: Session, adapter: Adapters, seed: int) -> list[Text]:
@@ -51,6 +57,22 @@ def exemplars(session: Session, adapter: Adapters, seed: int) -> tuple[list[Text
         return typical_texts(session, adapter, seed), "own text"
     texts = _clipped(session, [rollouts.prompts[row] for row in best], [rollouts.completions[row] for row in best])
     return texts, "rewarded samples"
+
+
+def labelled_texts(session: Session, seed: int) -> list[Text]:
+    """Some prompts of each label in turn, so that rare ones are seen too. Empty unless the references are labels."""
+    train, lm = session.train, session.lm
+    by_label = defaultdict(list)
+    for example in random.Random(seed).sample(train, len(train)):
+        by_label[example.reference].append(example)
+    if not (_has_references(session) and 2 <= len(by_label) <= min(MOST_LABELS, len(train) / ROWS_A_LABEL)):
+        return []
+    if fmean(len(lm.reference_tokens(examples[0])) for examples in by_label.values()) > LABEL_TOKENS:
+        return []
+    examples = [example for example in chain(*zip_longest(*by_label.values())) if example][:LABELLED_TEXTS]
+    prompts = [lm.prompt_tokens(example) for example in examples]
+    texts = _clipped(session, prompts, [lm.reference_tokens(example) for example in examples])
+    return texts[: max(len(by_label), LABELLED_PROMPT_TOKENS // max(map(len, prompts)))]
 
 
 def _has_references(session: Session) -> bool:

@@ -18,7 +18,8 @@ from evolutiond.lm.adapters import Adapters
 from evolutiond.lm.engine import is_out_of_memory
 from evolutiond.lm.memory import return_freed_memory
 from evolutiond.lora import generation, preflight, step_size, stored
-from evolutiond.lora.exemplars import exemplars
+from evolutiond.lora.exemplars import exemplars, labelled_texts
+from evolutiond.lora.label_space import build_label_space
 from evolutiond.lora.natural_es import NaturalES
 from evolutiond.lora.paired_test import paired_test
 from evolutiond.lora.rewards.text import constant_match
@@ -32,6 +33,8 @@ from evolutiond.lora.validation import TOLERATED_ON_NEW_PROMPTS, Assessment, ass
 # A job ends in a checkpoint after about this long, so that a crash loses little and experiments take turns.
 STRETCH_SECONDS = 1.0
 FIRST_SIGMA = {"shaped": 0.3, "plain": 0.03}
+# Once the form of a label is learnt, all the divergence falls on the token that chooses it, and full steps overshoot.
+LATER_LABEL_SIGMA = 0.5
 SPACE = 3
 SessionT = TypeVar("SessionT", bound=Session)
 
@@ -99,13 +102,18 @@ def open_line(session: Session, shape: Shape, start: Adapters, earlier: Strategy
     spec, engine = session.spec, session.lm.engine
     seed = session.seed(SPACE, session.generation, session.payload.get("nes_seed") or 0)
     torch.manual_seed(seed)
-    shaped = spec.search.noise == "shaped"
-    texts, source = exemplars(session, start, seed) if shaped else (session.calibration.texts, "own text")
-    recipe = Recipe(spec.search.space, shape.rank, shaped, source, spec.adapter.scale)
-    space = build_space(engine, start, start.modules or shape.modules(engine.shapes), texts, recipe)
+    shaped, modules = spec.search.noise == "shaped", start.modules or shape.modules(engine.shapes)
+    boldness = session.payload.get("boldness", 1)
+    if shaped and spec.search.space == "projected" and (texts := labelled_texts(session, seed)):
+        space = build_label_space(engine, start, modules, texts, shape.rank)
+        boldness *= LATER_LABEL_SIGMA if start.modules else 1
+    else:
+        texts, source = exemplars(session, start, seed) if shaped else (session.calibration.texts, "own text")
+        recipe = Recipe(spec.search.space, shape.rank, shaped, source, spec.adapter.scale)
+        space = build_space(engine, start, modules, texts, recipe)
     return_freed_memory()
     centre = torch.zeros(space.dimensions, device=engine.device)
-    sigma = spec.search.sigma or session.payload.get("boldness", 1) * step_size.calibrate(
+    sigma = spec.search.sigma or boldness * step_size.calibrate(
         engine, space, centre, FIRST_SIGMA[spec.search.noise], session.calibration.texts, seed, rounds=6
     )
     strategy = session.new_strategy(space.dimensions, sigma)

@@ -23,6 +23,8 @@ from evolutiond.lm.linear import weight_of
 OUTPUT_DIRECTIONS = {"references": 4, "rewarded samples": 8, "own text": 8}
 # A module that the observed text hardly feels may still matter elsewhere, so its noise is bounded.
 LEAST_INFORMATION = 0.05
+GAINS = ("spectral", "labels")
+"""The spaces with one gene for each row of B."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Space:
         """The number of genes for A and for B, module by module."""
         sizes = []
         for a, b, _, b_unit in self.blocks.values():
-            row_genes = 1 if self.name == "spectral" else len(b_unit) if b_unit.dim() else b.shape[1]
+            row_genes = 1 if self.name in GAINS else len(b_unit) if b_unit.dim() else b.shape[1]
             sizes += [a.numel() if self.name == "full" else 0, len(b) * row_genes]
         return sizes
 
@@ -118,7 +120,7 @@ def build_space(engine: Engine, start: Adapters, modules: Collection[str], texts
             directed = recipe.shaped and recipe.space == "projected"
             blocks[name] = _relative_block(a, b, seen, OUTPUT_DIRECTIONS[recipe.source] if directed else None)
     space = Space(recipe.space, blocks)
-    return replace(_levelled(space, model, text_batches) if recipe.shaped else space, prefix=start.prefix)
+    return replace(levelled(space, model, text_batches) if recipe.shaped else space, prefix=start.prefix)
 
 
 def _relative_block(a: Tensor, b: Tensor, seen: Observation, directions: int | None) -> Block:
@@ -140,7 +142,7 @@ def _spectral_block(a: Tensor, b: Tensor, module: nn.Module) -> Block:
     return Block(a, components if trained else b, a.new_tensor(0.0), components)
 
 
-def _levelled(space: Space, model: PreTrainedModel, text_batches: list[Texts]) -> Space:
+def levelled(space: Space, model: PreTrainedModel, text_batches: list[Texts]) -> Space:
     """Gives every module an equal share of the KL divergence that noise causes.
 
     Otherwise the first and last layers take most of it, and teach the least. With one member for each text, one

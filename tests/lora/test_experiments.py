@@ -47,6 +47,19 @@ def test_the_export_loaded_by_peft_alone_gives_the_reported_outputs(lora_daemon,
     assert any(sample.before != sample.after for sample in report.samples)
 
 
+def test_labels_are_searched_in_their_own_space_which_is_rebuilt_and_exported(lora_daemon, task, tmp_path):
+    teams = {"red": "A", "blue": "B", "pink": "C", "gold": "D"}
+    rows = "".join(f"Item {n} is {colour}.,{team}\n" for n in range(20) for colour, team in teams.items())
+    (task / "teams.csv").write_text(f"prompt,completion\n{rows}")
+    overrides = {"train": "teams.csv", "search.rebuild_every": 5, "budget.generations": 15, **UNGUARDED}
+    report = finish(lora_daemon, task, overrides)
+    assert report.improved
+    layers, targets, rank = 2, 5, 8
+    assert [line["dimensions"] for line in events(lora_daemon, report, "line")] == [layers * targets * rank] * 3
+    answer = answer_of_the_model_card(lora_daemon, report, tmp_path / "champion")
+    assert [answer(sample.prompt) for sample in report.samples] == [sample.after for sample in report.samples]
+
+
 def test_a_spreadsheets_own_columns_make_a_chat_adapter(lora_daemon, task, tmp_path):
     rows = "".join(f'"Item\n{number}";ok\r\n' for number in range(80))
     (task / "my data.csv").write_text(f"Customer message;Team\r\n{rows}", "utf-8-sig")
