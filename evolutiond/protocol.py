@@ -45,7 +45,7 @@ class Experiment(Record):
     usage: Usage
     spec: Json
     """The submitted document without its files, and with its defaults resolved."""
-    passed: bool | None = None
+    challenger_passed: bool | None = None
     """For a shadow trial that has given its verdict, whether the challenger passed."""
 
 

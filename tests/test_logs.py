@@ -38,5 +38,5 @@ def test_secrets_are_taken_out_of_messages_fields_and_tracebacks(log_format):
 
 
 def test_text_can_neither_forge_a_record_nor_steer_the_terminal():
-    record = logging.makeLogRecord({"msg": "a\n2027 ERROR forged\r\x1b[2J", "levelname": "INFO", "name": "n"})
+    record = logging.LogRecord("n", logging.INFO, "", 0, "a\n2027 ERROR forged\r\x1b[2J", None, None)
     assert TextFormatter().format(record).endswith(" INFO n: a\n  2027 ERROR forged\\r\\x1b[2J")

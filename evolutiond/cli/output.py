@@ -75,8 +75,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], cell_len
 
 
 def state_of(experiment: Experiment) -> str:
-    if experiment.passed is not None:
-        return "passed" if experiment.passed else "rejected"
+    if experiment.challenger_passed is not None:
+        return "passed" if experiment.challenger_passed else "rejected"
     return f"{experiment.state} (retrying)" if experiment.retrying else experiment.state
 
 

@@ -43,10 +43,8 @@ class Promotions:
     def enter(self, name: str, contents: Contents, start_score: float | None) -> Version | None:
         """Makes a run's winner a challenger, unless a trial could tell nothing new. A repeat changes nothing."""
         digest, strategy = Manifest.of(contents.package).hashed(), contents.strategy
-        with self._versions.writing(name) as history:
-            if (champion := history.champion()) and champion.score is None:  # The start, which no run had scored.
-                history.save(champion.model_copy(update={"score": start_score, "task_digest": strategy.task_digest}))
-                history.summarize()
+        self._score_start(name, start_score, strategy.task_digest)
+        with self._versions.reading(name) as history:
             known = [each for each in history.having() if each.strategy == strategy.id]
             for twin in (each for each in known if each.digest == digest):
                 if twin.experiment == strategy.experiment:
@@ -55,7 +53,18 @@ class Promotions:
                     return None
             if any(each.state == "quarantined" for each in known):
                 return None
+        with self._versions.writing(name) as history:
             return history.add(contents)
+
+    def _score_start(self, name: str, score: float | None, task_digest: str | None) -> None:
+        """While the start is champion, and no run had scored it."""
+        with self._versions.reading(name) as history:
+            champion = history.champion()
+        if champion and champion.score is None and score is not None:
+            with self._versions.writing(name) as history:
+                current = history.get(champion.number)
+                history.save(current.model_copy(update={"score": score, "task_digest": task_digest}))
+                history.summarize()
 
     def conclude(self, name: str, tried: Version, outcome: Verdict | str) -> None:
         """`outcome` is the verdict, or why the trial gave none."""

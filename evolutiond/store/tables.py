@@ -103,7 +103,7 @@ experiments = sa.Table(
     sa.Column("best_score", sa.Double),
     sa.Column("baseline_score", sa.Double),
     sa.Column("raw_logs_since", sa.Double),  # When it finished, until its raw logs have expired.
-    sa.Column("passed", sa.Boolean),
+    sa.Column("challenger_passed", sa.Boolean),
     sqlite_autoincrement=True,  # A cursor must stay valid when the newest experiment is deleted.
 )
 

@@ -145,7 +145,8 @@ class History:
         return version
 
     def mark_trial(self, trial: Trial, *, passed: bool) -> None:
-        self.connection.execute(experiments.update().where(experiments.c.id == trial.experiment), {"passed": passed})
+        own = experiments.c.id == trial.experiment
+        self.connection.execute(experiments.update().where(own), {"challenger_passed": passed})
 
     def summarize(self) -> None:
         """Brings the module's own row into line with its versions."""

@@ -128,7 +128,9 @@ def test_kill_9_after_every_step_neither_loses_nor_doubles_anything(make_toy_dae
     # The steps: the schedule fires, the run starts, its winner is entered, it is consolidated, the winner
     # is promoted, and the cycle ends.
     assert daemon.process.wait(PATIENCE_SECONDS) == -signal.SIGKILL
+    lives = iter(range(20))
     while not daemon.query("SELECT 1 FROM cycles WHERE finished_at"):
+        assert next(lives, None) is not None, "a step is taken again and again"
         daemon.query("DELETE FROM schedules")
         assert daemon.spawn("serve", "--port", "0").wait(PATIENCE_SECONDS) == -signal.SIGKILL
     client = daemon.start().client

@@ -83,5 +83,5 @@ def test_a_daemon_migrates_the_second_releases_rows_and_a_command_that_reads_doe
     with pytest.raises(Unreachable, match="from an earlier release"):
         reading(config, tmp_path)
     with closing(Store(tmp_path, TelemetrySettings(database_url=database_url))) as store:
-        found = [(each.state, each.passed) for each in store.experiments.page(None, 9).items]
+        found = [(each.state, each.challenger_passed) for each in store.experiments.page(None, 9).items]
     assert found == [("succeeded", None)] * 3 + [("running", None)]

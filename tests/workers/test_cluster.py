@@ -3,6 +3,8 @@
 import importlib.util
 import random
 import socket
+import subprocess
+import sys
 from contextlib import closing, suppress
 from importlib.metadata import version
 
@@ -201,11 +203,12 @@ def test_rays_thread_limit_for_the_relay_does_not_reach_the_worker(monkeypatch):
 
 
 def test_a_kill_by_rays_memory_monitor_is_named():
-    from ray.exceptions import OutOfMemoryError
-
-    from evolutiond.workers.cluster.bridge import _cause
-
-    assert "out of memory" in _cause(OutOfMemoryError("1 worker(s) were killed.\nRefer to the documentation."))
+    """In a process of its own: importing Ray changes logging and `sys.path` for all later tests."""
+    script = (
+        "from ray.exceptions import OutOfMemoryError; from evolutiond.workers.cluster.bridge import _cause\n"
+        "print(_cause(OutOfMemoryError('1 worker(s) were killed.\\nRefer to the documentation.')))"
+    )
+    assert "out of memory" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.parametrize("size", [0, 1, 3, 4, 5, 8])

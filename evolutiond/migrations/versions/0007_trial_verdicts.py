@@ -8,4 +8,4 @@ down_revision = "0006"
 
 
 def upgrade() -> None:
-    op.add_column("experiments", sa.Column("passed", sa.Boolean))
+    op.add_column("experiments", sa.Column("challenger_passed", sa.Boolean))
