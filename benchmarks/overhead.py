@@ -29,6 +29,8 @@ HERE = Path(__file__).resolve().parent
 TASK = HERE / "tasks" / "overhead"
 WORKERS, CONCURRENCY = 2, 4
 PROGRAM_BYTES = 4096
+PAIRS = 3
+"""The machine's speed drifts by more than a fifth, so the two systems run in turn."""
 STATEMENTS = (
     "total += sum(value * {0} for value in values if value > limit)",
     "for index, value in enumerate(values):\n        total = max(total, value - index * {0})",
@@ -121,6 +123,13 @@ def theirs(folder: Path, candidates: int, open_evolve: OpenEvolve) -> dict[str, 
     return {"seconds": seconds, "megabytes": megabytes(folder), "scored": scored}
 
 
+def pair(folder: Path, candidates: int, open_evolve: OpenEvolve) -> dict[str, Any]:
+    for name in ("ours", "theirs"):
+        (folder / name).mkdir()
+    own, other = ours(folder / "ours", candidates), theirs(folder / "theirs", candidates, open_evolve)
+    return {"evolutiond": own, "openevolve": other, "times_as_fast": other["seconds"] / own["seconds"]}
+
+
 def growth(folder: Path, candidates: int) -> dict[str, Any]:
     """Milliseconds a candidate, and the daemon's resident memory, for each tenth of one long run."""
     marks: list[tuple[int, float, float]] = []
@@ -157,8 +166,7 @@ def main() -> None:
     options = parser.parse_args()
     count = options.candidates
     measurements: dict[str, Callable[[Path], dict[str, Any]]] = {
-        "evolutiond": lambda folder: ours(folder, count),
-        "openevolve": lambda folder: theirs(folder, count, OpenEvolve(options.openevolve_env)),
+        **{f"pair-{n}": lambda folder: pair(folder, count, OpenEvolve(options.openevolve_env)) for n in range(PAIRS)},
         "scarce-endpoint": lambda folder: busy(folder, count // 8, Author(mean_latency=0.4, mean_evaluation=0.1)),
         "scarce-workers": lambda folder: busy(folder, count // 8, Author(mean_latency=0.2, mean_evaluation=0.2)),
         "growth": lambda folder: growth(folder, 10 * count),
@@ -173,9 +181,6 @@ def main() -> None:
         results[name] = json.loads(json.dumps(measured), parse_float=lambda text: round(float(text), 3))
         save(options.results, results)
         print(name, json.dumps(results[name]), flush=True)
-    if {"evolutiond", "openevolve"} <= results.keys():
-        speed, disk = (results["openevolve"][key] / results["evolutiond"][key] for key in ("seconds", "megabytes"))
-        print(f"{speed:.1f} times as fast as OpenEvolve, in 1/{disk:.0f} of its disk")
 
 
 if __name__ == "__main__":

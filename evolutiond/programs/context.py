@@ -23,7 +23,6 @@ from evolutiond.programs.state import SearchState, Ticket
 START = 0
 VECTOR = "vector"
 """The note that holds a sentence model's embedding of a genome."""
-_STONE_CHARACTERS = 1_000_000
 
 
 class Context:
@@ -33,16 +32,13 @@ class Context:
         self.ledger = ledger
         self.state = state
         self.evaluations = Evaluations(task)
-        start = starting_program(task, self.spec.evolve)
-        self.entries = entry_names(task, start)
+        self.entries = entry_names(task, starting_program(task, self.spec.evolve))
         self.tests_resilience = bool(self.spec.pipeline and self.spec.pipeline.resilience)
         self.lessons = [strategy.lesson for strategy in task.heritage.strategies if strategy.lesson]
         self.error_signatures = [error.signature for error in task.heritage.errors]
         entropy = (lambda: int(self.generator().integers(2**53))) if self.spec.repeatable else fresh_entropy
         self.evolver = Evolver(state, self.spec.population, self.spec, ledger, score=self.spec.merit, entropy=entropy)
         self._programs: OrderedDict[int, Program] = OrderedDict()
-        stones = min(self.spec.stepping_stones.archive_max_size, _STONE_CHARACTERS // max(start.length, 2000))
-        self._programs_kept = 3 * self.spec.population.size + 32 + stones
 
     def generator(self) -> np.random.Generator:
         self.state.draws += 1
@@ -57,10 +53,10 @@ class Context:
         return program
 
     def remember(self, genome_id: int, program: Program) -> None:
-        """Spares the living, and stones that are drawn often, from being parsed again."""
+        """Spares the living from being parsed again."""
         self._programs[genome_id] = program
         self._programs.move_to_end(genome_id)
-        if len(self._programs) > self._programs_kept:
+        if len(self._programs) > 3 * self.spec.population.size + 32:
             self._programs.popitem(last=False)
 
     def mate(self, rng: np.random.Generator) -> Mating:
