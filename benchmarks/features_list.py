@@ -388,7 +388,7 @@ _MODULES = [
         lambda s: _live(s).live.close(),
         before=lambda s: s.client.modules.get(MODULE).version,
     ),
-    Feature(f"{CALLS:,} calls through it", client=_call_through, before=_live, after=lambda s: s.it.live.close()),
+    Feature(f"{CALLS:,} calls through `live()`", client=_call_through, before=_live, after=lambda s: s.it.live.close()),
     Feature(
         "health report",
         request(f"POST {MAIN}/health", body=lambda s: _HEALTH | {"version": s.it}),
