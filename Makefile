@@ -5,17 +5,22 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test install
+.PHONY: demo test lint pytest install
 
 demo: $(INSTALLED)
 	$(BIN)/evolutiond demo
 
-test: $(INSTALLED)
+test: lint pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# In the order of the paths. By number of tests, the slowest files would come last and leave a core idle.
+pytest: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 25
 
 install: $(INSTALLED)
 

@@ -48,7 +48,8 @@ def test_adapters_that_give_one_answer_to_everything_are_alike():
 @pytest.mark.parametrize("crossover_rate", [0, 1])
 def test_a_stalled_line_is_followed_by_one_bred_from_checkpoints(lora_daemon, task, crossover_rate):
     rates = {"population": {"crossover_rate": crossover_rate, "mutation_rate": crossover_rate}}
-    report = finish(lora_daemon, task, STALLING | UNGUARDED | rates)
+    never_hot = {"diversity.enabled": False, "open_endedness.meta_share": 0}
+    report = finish(lora_daemon, task, STALLING | UNGUARDED | rates | never_hot)
     matings, genomes = events(lora_daemon, report, "mating"), list(lora_daemon.client.genomes(report.id))
     assert {len(mating["parents"]) for mating in matings} == {1 + crossover_rate}
     assert {mating["boldness"] > 1 for mating in matings} == {bool(crossover_rate)}
@@ -62,11 +63,14 @@ def test_a_stalled_line_is_followed_by_one_bred_from_checkpoints(lora_daemon, ta
 def test_low_diversity_raises_the_next_lines_step(lora_daemon, task):
     def sigmas(threshold):
         diversity = {"warning_threshold": threshold, "critical_threshold": 0, "check_interval_generations": 1}
-        overrides = {"checkpoints.validate_every": 1, "search.stall": 0, "budget.generations": 11}
+        search = {"stall": 0, "rebuild_every": 2}
+        overrides = {"checkpoints.validate_every": 1, "search": search, "budget.generations": 13}
         report = finish(lora_daemon, task, overrides | UNGUARDED | {"diversity": diversity, "embedding.model": "auto"})
         return np.array([line["sigma"] for line in events(lora_daemon, report, "line")])
 
-    assert sigmas(2) / sigmas(0) == pytest.approx([1, 1.5], rel=0.2)
+    # Each step is calibrated on random noise, to within a quarter or so.
+    ratios = sigmas(2) / sigmas(0)
+    assert (ratios[0], ratios[2:].mean()) == (1, pytest.approx(1.5, abs=0.4))
 
 
 @pytest.fixture
