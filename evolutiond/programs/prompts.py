@@ -251,7 +251,7 @@ def listing(program: Program, fixed: int | None = None) -> str:
         text = source.evolvable_text if fixed is None else source.text
         if fixed is not None and len(text) - len(source.evolvable_text) > fixed:
             text = excerpt(source, program.trees[path], fixed)
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
         language = "python" if source.is_python else path.rpartition(".")[2]
         listings.append(f"{path}\n{fence}{language}\n{text.rstrip()}\n{fence}")
     return "\n".join(listings)

@@ -18,6 +18,7 @@ DECLINED = {
 _CUT_OFF = {"length", "max_tokens"}
 # A tag with a quote on both sides is a string in the code.
 _REASONING_TAG = re.compile(r"""(["'`]?)<(/?)(?:think|thinking|reasoning)>(?=(["'`]?))""", re.IGNORECASE)
+_ANY_TAG = re.compile("</?[tTrR]")  # With a fixed first character, it passes over a reply far sooner.
 _SEARCH = re.compile(r"(<{3,}) *SEARCH\b.*", re.IGNORECASE)
 _DIVIDER = re.compile(r"={3,}")
 _REPLACE = re.compile(r">{3,} *REPLACE\b.*", re.IGNORECASE)
@@ -60,7 +61,7 @@ def answer_lines(content: str | None, finish_reason: str) -> list[str]:
 def _without_reasoning(text: str) -> str:
     kept: list[str] = []
     position, depth = 0, 0
-    for tag in _REASONING_TAG.finditer(text):
+    for tag in _REASONING_TAG.finditer(text) if _ANY_TAG.search(text) else ():
         if tag[1] and tag[1] == tag[3]:
             continue
         if not tag[2]:

@@ -54,6 +54,9 @@ def canonical(tree: ast.AST) -> str:
     stack: list[object] = [tree]
     while stack:
         item = stack.pop()
+        if type(item) is ast.Name:  # A third of all nodes, spared two more turns.
+            words += ("Name", type(item.ctx).__name__, ascii(item.id))
+            continue
         name, read_fields = _reader(type(item))  # type: ignore[arg-type]
         if name:
             words.append(name)
