@@ -9,6 +9,7 @@ from evolutiond.lm.adapters import Adapters
 from evolutiond.lm.engine import Engine
 from evolutiond.lm.sampling import Sampling
 from evolutiond.lora import step_size
+from evolutiond.lora.label_space import build_label_space
 from evolutiond.lora.natural_es import NaturalES, contrasts
 from evolutiond.lora.spaces import Recipe, Space, build_space
 from tests.lm.parity import assert_matches_peft, random_adapters, uneven_prompts
@@ -53,13 +54,16 @@ def test_a_batch_beyond_the_memory_is_split():
     assert engine.batch_bytes < planned
 
 
-@pytest.mark.parametrize("name", ["projected", "spectral", "full"])
+@pytest.mark.parametrize("name", ["projected", "spectral", "full", "labels"])
 def test_the_search_learns_in_bfloat16(name, tmp_path):
     engine = Engine(tiny_model("lfm2", torch.bfloat16).cuda())
     assert engine.packed
-    prompts, answers = uneven_prompts(range(2, 10), 3), [[7, 8, 0]] * 8
+    prompts, answers = uneven_prompts(range(2, 10), 3), [[7, 8, 0], [9 if name == "labels" else 7, 8, 0]] * 4
     texts = list(zip(prompts, answers, strict=True))
-    built = build_space(engine, Adapters(), engine.shapes, texts, Recipe(name, 4, True, "references", 1.0))
+    if name == "labels":
+        built = build_label_space(engine, Adapters(), engine.shapes, texts, 4)
+    else:
+        built = build_space(engine, Adapters(), engine.shapes, texts, Recipe(name, 4, True, "references", 1.0))
     (tmp_path / "space").write_bytes(built.to_bytes())
     space = Space.load(tmp_path / "space", "cuda:0")
     sigma = step_size.calibrate(engine, space, torch.zeros(space.dimensions, device="cuda"), 0.3, texts, 0, rounds=6)
