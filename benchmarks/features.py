@@ -24,13 +24,18 @@ from pathlib import Path
 
 from typer.main import get_command
 
-from benchmarks.features_list import FEATURES, Feature, Step
+from benchmarks.features_experiments import READING, STEERING, SUBMITTING
+from benchmarks.features_modules import MODULES, SLEEPING
+from benchmarks.features_operating import OPERATING
 from benchmarks.features_scene import CONFIG, USUAL, Scene
+from benchmarks.features_steps import Feature, Step
 from benchmarks.saving import save
 from evolutiond.cli import app
 from tests.scripted_endpoint import ScriptedEndpoint
 from tests.support.daemon import ROOT, Daemon
 
+FEATURES = [*READING, *SUBMITTING, *STEERING, *MODULES, *SLEEPING, *OPERATING]
+"""What only reads comes first, while the store has just its stated size."""
 RESULTS = ROOT / "benchmarks/results/features.json"
 SIZES = {"usual": 1, "ten times": 10}
 WAYS = ("http", "client", "command")
