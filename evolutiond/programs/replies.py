@@ -16,9 +16,7 @@ DECLINED = {
 }
 """The refusal for each finish reason that is no fault of the model's, and so nothing for it to repair."""
 _CUT_OFF = {"length", "max_tokens"}
-# A tag with a quote on both sides is a string in the code.
-_REASONING_TAG = re.compile(r"""(["'`]?)<(/?)(?:think|thinking|reasoning)>(?=(["'`]?))""", re.IGNORECASE)
-_ANY_TAG = re.compile("</?[tTrR]")  # With a fixed first character, it passes over a reply far sooner.
+_REASONING_TAG = re.compile(r"<(/?)(?:think|thinking|reasoning)>", re.IGNORECASE)
 _SEARCH = re.compile(r"(<{3,}) *SEARCH\b.*", re.IGNORECASE)
 _DIVIDER = re.compile(r"={3,}")
 _REPLACE = re.compile(r">{3,} *REPLACE\b.*", re.IGNORECASE)
@@ -61,12 +59,13 @@ def answer_lines(content: str | None, finish_reason: str) -> list[str]:
 def _without_reasoning(text: str) -> str:
     kept: list[str] = []
     position, depth = 0, 0
-    for tag in _REASONING_TAG.finditer(text) if _ANY_TAG.search(text) else ():
-        if tag[1] and tag[1] == tag[3]:
+    for tag in _REASONING_TAG.finditer(text):
+        before, after = text[tag.start() - 1 : tag.start()], text[tag.end() : tag.end() + 1]
+        if before == after and before in ('"', "'", "`"):  # A string in the code.
             continue
-        if not tag[2]:
+        if not tag[1]:
             if depth == 0:
-                kept.append(text[position : tag.end(1)])
+                kept.append(text[position : tag.start()])
             depth = 1
         elif depth:
             depth = 0
