@@ -70,7 +70,7 @@ def test_low_diversity_raises_the_next_lines_step(lora_daemon, task):
 
     # Each step is calibrated on random noise, to within a quarter or so.
     ratios = sigmas(2) / sigmas(0)
-    assert (ratios[0], ratios[2:].mean()) == (1, pytest.approx(1.5, abs=0.4))
+    assert (ratios[0], ratios[2:].mean()) == (1, pytest.approx(1.5, rel=0.2))
 
 
 @pytest.fixture
